@@ -1,0 +1,1 @@
+"""Find out which hardware and setup faults a vision-language-action policy survives."""

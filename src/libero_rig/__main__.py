@@ -1,0 +1,3 @@
+from libero_rig.cli import main
+
+main()

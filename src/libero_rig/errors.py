@@ -1,0 +1,31 @@
+"""The errors that users see."""
+
+import difflib
+from collections.abc import Collection
+from numbers import Integral
+
+
+class RigError(Exception):
+    """A problem that the user can act on. Its message is one line: the cause, then the fix."""
+
+
+class InputError(RigError, ValueError):
+    """A name, value or file that can't be used as given."""
+
+
+def require_name(kind: str, name: object, known: Collection[str]) -> str:
+    """Return `name` if it is known; otherwise raise with the nearest match and the choices."""
+    if isinstance(name, str) and name in known:
+        return name
+    nearest = difflib.get_close_matches(str(name).lower(), list(known), n=1)
+    hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
+    raise InputError(f"Unknown {kind} {name!r}.{hint} Choose from: {', '.join(known)}.")
+
+
+def require_index(kind: str, value: object, allowed: range) -> int:
+    """Return `value` if it is a whole number in `allowed`."""
+    if isinstance(value, Integral) and int(value) in allowed:
+        return int(value)
+    raise InputError(
+        f"There is no {kind} {value!r}. Give a whole number from {allowed[0]} to {allowed[-1]}."
+    )

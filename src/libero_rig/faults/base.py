@@ -1,0 +1,69 @@
+"""What every fault has in common."""
+
+from __future__ import annotations
+
+import itertools
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+from libero_rig.errors import InputError
+from libero_rig.suites import SUITES
+
+if TYPE_CHECKING:
+    from libero_rig.sim.rig import Rig
+
+Vector = tuple[float, float, float]
+
+# The cube's eight diagonals, each followed by its opposite.
+DIAGONALS: tuple[Vector, ...] = tuple(
+    (sign, sign * y, sign * z) for y, z, sign in itertools.product((1, -1), repeat=3)
+)
+
+# Every fault class by axis name. Defining a subclass with an `axis` adds it.
+FAULTS: dict[str, type[Fault]] = {}
+
+
+@dataclass(frozen=True)
+class Fault(ABC):
+    """One change to the rig, in physical units. The fields' defaults change nothing."""
+
+    axis: ClassVar[str]
+    # Formats the magnitudes for a reader, as in "{degrees:g}°".
+    label: ClassVar[str]
+    # The fields that a ladder sets, with their lowest and highest values.
+    limits: ClassVar[Mapping[str, tuple[float, float]]]
+    # Values of the other fields, which starts take in turn.
+    directions: ClassVar[tuple[Mapping[str, Any], ...]] = ({},)
+    # Whether odd starts take the negative of the ladder's value.
+    signed: ClassVar[bool] = False
+    # Whether a camera's first frame shows it; the paper calls the others latent.
+    observable: ClassVar[bool] = False
+    after_settling: ClassVar[bool] = False
+    scored: ClassVar[bool] = True
+    suites: ClassVar[tuple[str, ...]] = SUITES
+
+    def __init_subclass__(cls) -> None:
+        if "axis" in vars(cls):
+            FAULTS[cls.axis] = cls
+
+    def __post_init__(self) -> None:
+        for name, (lowest, highest) in self.limits.items():
+            value = getattr(self, name)
+            if not lowest <= value <= highest:
+                raise InputError(
+                    f"{self.axis} can't have {name} = {value:g}. "
+                    f"Give a value from {lowest:g} to {highest:g}."
+                )
+
+    @classmethod
+    def directed(cls, magnitudes: Mapping[str, float], direction: int) -> Self:
+        """The fault of this size in one of the benchmark's eight directions."""
+        sign = -1 if cls.signed and direction % 2 else 1
+        values = {name: sign * value for name, value in magnitudes.items()}
+        return cls(**values, **cls.directions[direction % len(cls.directions)])
+
+    @abstractmethod
+    def apply(self, rig: Rig) -> None:
+        """Change the rig. The next reset undoes it."""
