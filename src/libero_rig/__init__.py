@@ -1,1 +1,20 @@
 """Find out which hardware and setup faults a vision-language-action policy survives."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from libero_rig.errors import InputError, RigError
+
+if TYPE_CHECKING:
+    from libero_rig.env import make
+
+# Imported on first use, because MuJoCo and Numba take most of a second.
+_HOMES = {"make": "env", "evaluate": "run"}
+
+__all__ = ["InputError", "RigError", "make"]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -15,3 +15,7 @@ NOMINAL_HZ = 20.0
 SCENE_CAMERA = "agentview"
 WRIST_CAMERA = "robot0_eye_in_hand"
 CAMERAS = (SCENE_CAMERA, WRIST_CAMERA)
+
+# A suite's name and the task's number in it.
+TaskId = tuple[str, int]
+ALL_TASKS: tuple[TaskId, ...] = tuple((suite, task) for suite in SUITES for task in TASKS)

@@ -1,0 +1,156 @@
+"""The Gymnasium environment."""
+
+import dataclasses
+import string
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import gymnasium
+import mujoco
+import numpy as np
+from gymnasium import spaces
+from gymnasium.envs.registration import EnvSpec
+from numpy.typing import ArrayLike
+
+from libero_rig.episode import ACTION_SIZE, Episode, Settings
+from libero_rig.errors import InputError, require_name
+from libero_rig.faults import load_ladders
+from libero_rig.manifest import Key, Manifest
+from libero_rig.render import RENDERERS, get_renderer
+from libero_rig.sim.readings import read_arm
+from libero_rig.sim.rig import Rig
+from libero_rig.suites import CAMERAS, NOMINAL, NOMINAL_HZ, SCENE_CAMERA, STARTS
+from libero_rig.tasks.scene import load_scene
+
+RESET_OPTIONS = ("start", "state", "settle", "fixtures")
+# MuJoCo calls a larger value divergence.
+MAX_VALUE = mujoco.mjMAXVAL
+
+
+def make(
+    suite: str,
+    task: int = 0,
+    axis: str = NOMINAL,
+    level: int = 0,
+    *,
+    cameras: bool = True,
+    image_size: int = 256,
+    absolute: bool = False,
+    max_seconds: float | None = None,
+    renderer: str = RENDERERS[0],
+    ladders: Path | str | None = None,
+    render_mode: str | None = None,
+) -> "RigEnv":
+    """One LIBERO task under one fault. docs/environment.md describes each argument."""
+    settings = Settings(
+        absolute=absolute,
+        max_seconds=max_seconds,
+        cameras=CAMERAS if cameras else (),
+        image_size=image_size,
+        renderer=renderer,
+    )
+    build = partial(
+        RigEnv, Manifest(load_ladders(ladders)), Key(suite, task, axis, level, start=0), settings
+    )
+    env = build(render_mode=render_mode)
+    env.spec = EnvSpec("libero_rig/Rig-v1", build, kwargs={"render_mode": render_mode})
+    return env
+
+
+class RigEnv(gymnasium.Env[dict[str, Any], np.ndarray]):
+    """`terminated` means success; `truncated` means that time ran out or `info["flag"]` is set."""
+
+    metadata = {"render_modes": ["rgb_array"], "render_fps": NOMINAL_HZ}  # noqa: RUF012
+
+    def __init__(
+        self, manifest: Manifest, key: Key, settings: Settings, render_mode: str | None = None
+    ) -> None:
+        manifest.entry(key)
+        if render_mode is not None:
+            require_name("render mode", render_mode, self.metadata["render_modes"])
+        self.render_mode = render_mode
+        self._manifest, self._key, self._settings = manifest, key, settings
+        self._rig = Rig(load_scene(key.suite, key.task))
+        self._episode: Episode | None = None
+        self.model, self.data = self._rig.model, self._rig.data
+        self.instruction = self._rig.scene.instruction
+        # An absolute command is a position in metres and a rotation vector.
+        reach = 2 * np.pi if settings.absolute else 1.0
+        limit = np.array([reach] * (ACTION_SIZE - 1) + [1.0])
+        self.action_space = spaces.Box(-limit, limit, dtype=np.float64)
+        self.observation_space = self._describe_observations()
+
+    @property
+    def episode(self) -> Episode:
+        if self._episode is None:
+            raise gymnasium.error.ResetNeeded("No episode has begun. Call reset() first.")
+        return self._episode
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[dict[str, Any], dict[str, Any]]:
+        """Begin the manifest's episode at `options["start"]`, or at a start drawn from the seed."""
+        super().reset(seed=seed)
+        options = options or {}
+        for name in options:
+            require_name("reset option", name, RESET_OPTIONS)
+        start = options["start"] if "start" in options else self.np_random.integers(len(STARTS))
+        entry = self._manifest.entry(self._key._replace(start=start))
+        fixtures = self._checked_fixtures(options.get("fixtures", {}), entry.fixtures)
+        state = options.get("state")
+        if state is not None:
+            state = _checked("state (time, qpos, qvel)", state, self._rig.scene.starts.shape[1])
+        settings = self._settings
+        if not options.get("settle", True):
+            settings = dataclasses.replace(settings, settle_steps=0)
+        entry = dataclasses.replace(entry, fixtures=fixtures)
+        self._episode = Episode(entry, settings, rig=self._rig, state=state)
+        return self._episode.observe(), self._info() | {"start": int(start)}
+
+    def step(self, action: ArrayLike) -> tuple[dict[str, Any], float, bool, bool, dict[str, Any]]:
+        episode = self.episode
+        episode.step(action)
+        truncated = episode.done and not episode.success
+        return episode.observe(), float(episode.success), episode.success, truncated, self._info()
+
+    def render(self) -> Any:
+        """The scene camera's frame, the right way up."""
+        if self.render_mode is None:
+            return None
+        renderer = get_renderer(self._settings.renderer)
+        return renderer.draw(self.episode.view(SCENE_CAMERA), self._settings.image_size)[
+            ::-1
+        ].copy()
+
+    def _info(self) -> dict[str, Any]:
+        return {"is_success": self.episode.success, "flag": self.episode.flag or ""}
+
+    def _checked_fixtures(self, given: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:
+        fixtures = dict(own)
+        for name, pose in given.items():
+            require_name("fixture", name, own)
+            fixtures[name] = _checked(f"pose of {name} (position, w-x-y-z quaternion)", pose, 7)
+        return fixtures
+
+    def _describe_observations(self) -> spaces.Dict:
+        described: dict[str, spaces.Space[Any]] = {
+            key: spaces.Box(-MAX_VALUE, MAX_VALUE, value.shape, np.float64)
+            for key, value in read_arm(self._rig.machine.sample[0], None).items()
+        }
+        described["instruction"] = spaces.Text(256, charset=string.ascii_lowercase + " ")
+        size = self._settings.image_size
+        for camera in self._settings.cameras:
+            described[f"{camera}_image"] = spaces.Box(0, 255, (size, size, 3), np.uint8)
+        return spaces.Dict(described)
+
+
+def _checked(what: str, values: ArrayLike, length: int) -> np.ndarray:
+    vector = np.array(values, dtype=float)
+    if vector.shape != (length,) or not (np.abs(vector) < MAX_VALUE).all():
+        raise InputError(
+            f"The {what} must be {length} finite numbers for this task; "
+            f"check the one given, of shape {vector.shape}."
+        )
+    return vector

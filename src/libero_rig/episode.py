@@ -1,0 +1,196 @@
+"""One episode: a pure function of its manifest entry, its settings and its actions."""
+
+import math
+from dataclasses import dataclass
+from functools import partial
+from typing import Literal
+
+import mujoco
+import numpy as np
+from numpy.typing import ArrayLike
+
+from libero_rig import noise
+from libero_rig.errors import InputError, require_index, require_name
+from libero_rig.faults import FAULTS
+from libero_rig.manifest import Entry
+from libero_rig.observation import Deferred, Observation
+from libero_rig.render import IMAGE_SIZES, RENDERERS, View, get_renderer
+from libero_rig.sim.goal import Judge
+from libero_rig.sim.readings import read_arm
+from libero_rig.sim.rig import IDLE, NO_ERRORS, Rig
+from libero_rig.sim.stepping import SUBSTEP_HZ
+from libero_rig.suites import BUDGET_S, CAMERAS, NOMINAL_HZ
+from libero_rig.tasks.scene import load_scene
+
+ACTION_SIZE = 7
+MAX_SECONDS = 600.0
+# Far past any reach or turn that means something, and small enough that no product overflows.
+MAX_COMMAND = 1e6
+CHECKPOINT_FIELDS = mujoco.mjtState.mjSTATE_FULLPHYSICS | mujoco.mjtState.mjSTATE_WARMSTART
+
+# Why an episode failed at once.
+Flag = Literal["nan_action", "diverged"]
+
+
+@dataclass(frozen=True)
+class Settings:
+    """How episodes are run. The defaults are the benchmark's."""
+
+    # Whether an action is a world pose of the grip site, not a delta.
+    absolute: bool = False
+    # Simulated time allowed; None is the suite's own.
+    max_seconds: float | None = None
+    settle_steps: int = 10
+    settle_gripper: float = -1.0
+    cameras: tuple[str, ...] = CAMERAS
+    image_size: int = 256
+    renderer: str = RENDERERS[0]
+
+    def __post_init__(self) -> None:
+        if self.max_seconds is not None and not 0 < self.max_seconds <= MAX_SECONDS:
+            raise InputError(
+                f"An episode can't last {self.max_seconds} s. "
+                f"Give a time above 0 and up to {MAX_SECONDS:g}."
+            )
+        for camera in self.cameras:
+            require_name("camera", camera, CAMERAS)
+        require_index("image size", self.image_size, IMAGE_SIZES)
+        require_name("renderer", self.renderer, RENDERERS)
+
+
+class Episode:
+    """Starts settled, with its faults in place."""
+
+    def __init__(
+        self,
+        entry: Entry,
+        settings: Settings | None = None,
+        *,
+        rig: Rig | None = None,
+        state: np.ndarray | None = None,
+    ) -> None:
+        """`rig` is one of this task to use again; `state` replaces the start's time, qpos, qvel."""
+        self.entry = entry
+        self.settings = settings or Settings()
+        self.rig = rig or Rig(load_scene(entry.key.suite, entry.key.task))
+        self.judge = Judge(self.rig)
+        self.actions: list[np.ndarray] = []
+        self.success = False
+        self.flag: Flag | None = None
+
+        self.rig.restore(entry.fixtures)
+        self._apply_faults(after_settling=False)
+        self.rig.load_state(self.rig.scene.starts[entry.key.start] if state is None else state)
+        self._burner_lit = self.judge.burner_is_lit()
+        idle = np.array([0.0] * 6 + [self.settings.settle_gripper])
+        for _ in range(self.settings.settle_steps):
+            self._advance(idle, absolute=False, substeps=round(SUBSTEP_HZ / NOMINAL_HZ))
+        self._apply_faults(after_settling=True)
+
+        seconds = self.settings.max_seconds or BUDGET_S[entry.key.suite]
+        self.max_steps = max(1, round(seconds * self.rig.loop.hz))
+
+    @property
+    def steps(self) -> int:
+        return len(self.actions)
+
+    @property
+    def done(self) -> bool:
+        return self.success or self.flag is not None or self.steps >= self.max_steps
+
+    def step(self, action: ArrayLike) -> None:
+        """Run one action. Once the episode is flagged, nothing more moves."""
+        action = as_action(action)
+        if self.flag:
+            return
+        index = self.steps
+        self.actions.append(action)
+        if not np.isfinite(action).all():
+            self.flag = "nan_action"
+        else:
+            due = index - round(self.rig.loop.delay_s * self.rig.loop.hz)
+            substeps = self._substeps_by(index + 1) - self._substeps_by(index)
+            self._advance(
+                self.actions[due].clip(-MAX_COMMAND, MAX_COMMAND) if due >= 0 else IDLE,
+                absolute=self.settings.absolute and due >= 0,
+                substeps=substeps,
+                errors=self._feedback_errors(index, substeps),
+            )
+        self.success = self.flag is None and self.judge.goal_holds()
+
+    def observe(self) -> Observation:
+        """What the policy is told. Nothing in it names the fault."""
+        sigma = self.rig.loop.reading_sigma
+        error = None
+        if sigma.any():
+            error = sigma * noise.gaussian(self.entry.noise_seed, "reading", self.steps, len(sigma))
+        observation = Observation(read_arm(self.rig.machine.sample[0], error))
+        observation["instruction"] = self.rig.scene.instruction
+        for camera in self.settings.cameras:
+            draw = partial(_draw, self.settings, self.view(camera))
+            observation[f"{camera}_image"] = Deferred(draw)
+        return observation
+
+    def view(self, camera: str) -> View:
+        """What a camera faced when the sensors were last sampled."""
+        model, poses = self.rig.model, self.rig.machine.poses.copy()
+        lens = model.camera(camera)
+        body_poses, camera_pose = poses[: model.nbody], poses[model.nbody + lens.id]
+        return View(self.rig.scene, body_poses, camera_pose, lens.fovy.item(), self._burner_lit)
+
+    def checkpoint(self) -> np.ndarray:
+        """The state between two steps: time, qpos, qvel, the solver's and the controller's."""
+        model, data = self.rig.model, self.rig.data
+        physics = np.empty(mujoco.mj_stateSize(model, CHECKPOINT_FIELDS))
+        mujoco.mj_getState(model, data, physics, CHECKPOINT_FIELDS)
+        return np.concatenate([physics, self.rig.machine.memory.view(float)])
+
+    def resume(self, checkpoint: np.ndarray, actions: ArrayLike) -> None:
+        """Go to a checkpoint that was taken after `actions`. Observations follow from next step."""
+        memory = self.rig.machine.memory.view(float)
+        physics, memory[:] = checkpoint[: -len(memory)], checkpoint[-len(memory) :]
+        mujoco.mj_setState(self.rig.model, self.rig.data, physics.copy(), CHECKPOINT_FIELDS)
+        self.rig.forget_warnings()
+        self.actions = [as_action(action) for action in np.asarray(actions)]
+        self.rig.machine.arm["skip_measurement"] = not (self.actions or self.settings.settle_steps)
+        self.success, self.flag = False, None
+
+    def _apply_faults(self, *, after_settling: bool) -> None:
+        # In one fixed order, so that the order in which they were listed changes no bit.
+        for fault in sorted(self.entry.faults, key=lambda fault: list(FAULTS).index(fault.axis)):
+            if fault.after_settling == after_settling:
+                fault.apply(self.rig)
+
+    def _advance(
+        self, action: np.ndarray, *, absolute: bool, substeps: int, errors: np.ndarray = NO_ERRORS
+    ) -> None:
+        # Stock updates the burner after a step, so its frames show the state before it.
+        self._burner_lit = self.judge.burner_is_lit()
+        if not self.rig.advance(action, absolute=absolute, substeps=substeps, errors=errors):
+            self.flag = "diverged"
+
+    def _substeps_by(self, steps: int) -> int:
+        """Counted from the start, so that time keeps to a rate that doesn't divide 500 Hz."""
+        return math.floor(steps * SUBSTEP_HZ / self.rig.loop.hz + 0.5)
+
+    def _feedback_errors(self, index: int, substeps: int) -> np.ndarray:
+        sigma = self.rig.loop.feedback_sigma
+        if not sigma.any():
+            return NO_ERRORS
+        draws = noise.gaussian(self.entry.noise_seed, "feedback", index, substeps * len(sigma))
+        return sigma * draws.reshape(substeps, -1)
+
+
+def as_action(action: ArrayLike) -> np.ndarray:
+    expected = "An action is 7 numbers: translation (3), rotation vector (3), gripper (1)."
+    try:
+        values = np.array(action, dtype=float)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"Got a {type(action).__name__} that isn't numbers. {expected}") from error
+    if values.shape != (ACTION_SIZE,):
+        raise InputError(f"Got an action of shape {values.shape}. {expected}")
+    return values
+
+
+def _draw(settings: Settings, view: View) -> np.ndarray:
+    return get_renderer(settings.renderer).draw(view, settings.image_size)

@@ -1,0 +1,90 @@
+"""What the runner needs of a policy, wherever the policy lives."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from libero_rig.episode import Episode
+from libero_rig.errors import RigError
+from libero_rig.suites import CAMERAS, SUITES
+
+
+class PolicyError(RigError):
+    """The policy or its server failed in one episode, which is then retried and never scored."""
+
+
+@dataclass(frozen=True)
+class Traits:
+    """Plain data about a policy."""
+
+    # Labels its results.
+    name: str
+    # What must match for two sets of results to be one policy's: a profile, a file's digest.
+    identity: Mapping[str, Any] = field(default_factory=dict)
+    # Stored for the reader and free to change between resumptions: addresses, server metadata.
+    notes: Mapping[str, Any] = field(default_factory=dict)
+    suites: tuple[str, ...] = SUITES
+    absolute: bool = False
+    cameras: tuple[str, ...] = CAMERAS
+    image_size: int = 256
+    # Whether it is given the simulator's true state. Only built-in policies are.
+    privileged: bool = False
+    # Episodes to keep in flight over all workers; None is one for each worker.
+    in_flight: int | None = None
+
+
+@dataclass(frozen=True)
+class Briefing:
+    """What a policy is told as an episode begins."""
+
+    suite: str
+    instruction: str
+    # Only for a privileged policy.
+    episode: Episode | None = None
+
+
+class Actor(ABC):
+    """A policy within one episode. All history lives here, so none can cross episodes."""
+
+    # Whether `watch` is to be called after every step.
+    watches_every_step = False
+
+    @abstractmethod
+    def act(self, observation: Mapping[str, Any]) -> ArrayLike:
+        """The next (n, 7) actions, all of which are run before the next query."""
+
+    def watch(self, observation: Mapping[str, Any]) -> None:  # noqa: B027
+        """See the observation after a step."""
+
+    def close(self) -> None:  # noqa: B027
+        """Called once, however the episode ends."""
+
+
+class Policy(ABC):
+    """A policy as one worker process holds it."""
+
+    @abstractmethod
+    def begin(self, briefing: Briefing) -> Actor:
+        """Start an episode. Several threads may call this at once."""
+
+
+class PolicySource(ABC):
+    """A small picklable recipe, from which each worker loads the policy."""
+
+    @abstractmethod
+    def traits(self) -> Traits: ...
+
+    @abstractmethod
+    def load(self) -> Policy: ...
+
+    @contextmanager
+    def started(self) -> Iterator["PolicySource"]:
+        """Entered once by the coordinator, around a run, to wait for servers or to host a model.
+
+        It gives the source to take the traits from and to send to the workers.
+        """
+        yield self

@@ -1,0 +1,67 @@
+"""The loop between a policy and an episode."""
+
+import dataclasses
+import time
+from collections.abc import Callable
+from contextlib import closing
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from libero_rig.episode import ACTION_SIZE, Episode, Settings
+from libero_rig.errors import InputError
+from libero_rig.policies.base import Briefing, Policy, Traits
+
+
+class Effort(NamedTuple):
+    queries: int
+    # In the policy's own calls, with any frames that it read.
+    policy_s: float
+
+
+def settings_for(traits: Traits, settings: Settings | None = None) -> Settings:
+    """`settings`, with the commands and cameras that this policy needs."""
+    return dataclasses.replace(
+        settings or Settings(),
+        absolute=traits.absolute,
+        cameras=traits.cameras,
+        image_size=traits.image_size,
+    )
+
+
+def play(
+    policy: Policy,
+    traits: Traits,
+    episode: Episode,
+    after_step: Callable[[Episode], None] | None = None,
+) -> Effort:
+    """Run the episode to its end. The outcome and the actions are then the episode's."""
+    scene = episode.rig.scene
+    briefing = Briefing(scene.suite, scene.instruction, episode if traits.privileged else None)
+    queries, policy_s = 0, 0.0
+    with closing(policy.begin(briefing)) as actor:
+        while not episode.done:
+            began = time.perf_counter()
+            chunk = as_chunk(actor.act(episode.observe()))
+            queries, policy_s = queries + 1, policy_s + time.perf_counter() - began
+            for action in chunk:
+                episode.step(action)
+                if after_step:
+                    after_step(episode)
+                if episode.done:
+                    break
+                if actor.watches_every_step:
+                    actor.watch(episode.observe())
+    return Effort(queries, policy_s)
+
+
+def as_chunk(reply: Any) -> np.ndarray:
+    expected = "Return an (n, 7) array of actions, or one action of 7 numbers."
+    try:
+        chunk = np.array(reply, dtype=float, ndmin=2)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"The policy returned a {type(reply).__name__}. {expected}") from error
+    if chunk.ndim != 2 or chunk.shape[1] != ACTION_SIZE or not len(chunk):
+        shown = "None" if reply is None else f"actions of shape {np.shape(reply)}"
+        raise InputError(f"The policy returned {shown}. {expected}")
+    return chunk

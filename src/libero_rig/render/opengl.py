@@ -1,0 +1,123 @@
+"""MuJoCo's own OpenGL renderer, set up as robosuite sets it up: the reference for pixels."""
+
+import importlib
+import os
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import mujoco
+import numpy as np
+
+from libero_rig.errors import RigError
+from libero_rig.render import View
+from libero_rig.suites import SCENE_CAMERA
+from libero_rig.tasks.scene import Scene
+
+DEFAULT_BACKEND = {"linux": "egl", "darwin": "cgl"}.get(sys.platform, "glfw")
+# robosuite's, which Mesa's rounding depends on.
+BUFFER_SIZE = (640, 480)
+
+
+class OpenGlRenderer:
+    """Holds one scene at a time; changing to another takes about a second."""
+
+    def __init__(self) -> None:
+        # A GL context belongs to one thread.
+        self._thread = ThreadPoolExecutor(1, "opengl")
+        self._context: Any = None
+        self._stage: _Stage | None = None
+
+    def draw(self, view: View, size: int) -> np.ndarray:
+        return self._thread.submit(self._draw, view, size).result()
+
+    def _draw(self, view: View, size: int) -> np.ndarray:
+        self._context = self._context or _open_context()
+        if self._stage is None or not self._stage.suits(view.scene, size):
+            if self._stage is not None:
+                self._stage.close()
+            self._stage = _Stage(view.scene, size)
+        return self._stage.draw(view, size)
+
+
+def _open_context() -> Any:
+    backend = os.environ.get("MUJOCO_GL", "").lower()
+    backend = backend if backend in ("egl", "osmesa", "glfw", "cgl") else DEFAULT_BACKEND
+    try:
+        context = importlib.import_module(f"mujoco.{backend}").GLContext(*BUFFER_SIZE)
+        context.make_current()
+    except Exception as error:  # Each back end fails in its own way.
+        raise RigError(
+            f"Can't start OpenGL through {backend} ({' '.join(str(error).split())}). Install that "
+            "library, name another in MUJOCO_GL, or use the default renderer, which needs none."
+        ) from error
+    return context
+
+
+def stock_options() -> mujoco.MjvOption:
+    options = mujoco.MjvOption()
+    options.geomgroup[0] = False
+    return options
+
+
+def show_sites(model: mujoco.MjModel, scene: Scene, burner_lit: bool) -> None:
+    """Stock hides every site but a lit burner."""
+    model.site_rgba[:, 3] = 0
+    if scene.description.burner and burner_lit:
+        model.site(scene.description.burner.site).rgba[3] = 1
+
+
+class _Stage:
+    """One scene's full model, uploaded."""
+
+    def __init__(self, scene: Scene, size: int) -> None:
+        self._scene = scene
+        self._model = model = scene.compile_full_model()
+        buffer = model.vis.global_
+        buffer.offwidth, buffer.offheight = np.maximum(BUFFER_SIZE, size)
+        self._data = mujoco.MjData(model)
+        mujoco.mj_fwdPosition(model, self._data)
+        self._graph = mujoco.MjvScene(model, maxgeom=1000)
+        self._camera = mujoco.MjvCamera()
+        self._camera.type = mujoco.mjtCamera.mjCAMERA_FIXED
+        self._camera.fixedcamid = model.camera(SCENE_CAMERA).id
+        self._buffers = mujoco.MjrContext(model, mujoco.mjtFontScale.mjFONTSCALE_150)
+        mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self._buffers)
+
+    def suits(self, scene: Scene, size: int) -> bool:
+        return scene is self._scene and size <= self._buffers.offHeight
+
+    def draw(self, view: View, size: int) -> np.ndarray:
+        self._pose(view)
+        everything = mujoco.mjtCatBit.mjCAT_ALL
+        mujoco.mjv_updateScene(
+            self._model, self._data, stock_options(), None, self._camera, everything, self._graph
+        )
+        viewport, frame = mujoco.MjrRect(0, 0, size, size), np.empty((size, size, 3), np.uint8)
+        mujoco.mjr_render(viewport, self._graph, self._buffers)
+        mujoco.mjr_readPixels(frame, None, viewport, self._buffers)
+        return frame
+
+    def close(self) -> None:
+        self._buffers.free()
+
+    def _pose(self, view: View) -> None:
+        model, data, camera = self._model, self._data, self._camera.fixedcamid
+        for body, pose in enumerate(view.body_poses):
+            mujoco.mju_mat2Quat(data.xquat[body], pose[3:])
+        data.xpos, data.xmat = view.body_poses[:, :3], view.body_poses[:, 3:]
+        _attach(
+            data, model.geom_bodyid, model.geom_pos, model.geom_quat, data.geom_xpos, data.geom_xmat
+        )
+        _attach(
+            data, model.site_bodyid, model.site_pos, model.site_quat, data.site_xpos, data.site_xmat
+        )
+        data.cam_xpos[camera], data.cam_xmat[camera] = view.camera_pose[:3], view.camera_pose[3:]
+        model.cam_fovy[camera] = view.fov_degrees
+        show_sites(model, view.scene, view.burner_lit)
+
+
+def _attach(data: mujoco.MjData, *columns: np.ndarray) -> None:
+    """Place parts in the world from their bodies' poses and their own poses on them."""
+    for body, pos, quat, world_pos, world_mat in zip(*columns, strict=True):
+        mujoco.mj_local2Global(data, world_pos, world_mat, pos, quat, body, 0)

@@ -1,0 +1,1 @@
+"""Bare MuJoCo under a compiled copy of robosuite's control loop."""

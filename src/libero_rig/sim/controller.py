@@ -1,0 +1,183 @@
+"""robosuite's operational-space controller and Panda gripper, with LIBERO's settings.
+
+The arm is the model's first seven joints and actuators, and the fingers are the next two.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from libero_rig.compiled import step
+from libero_rig.sim import algebra as la
+from libero_rig.sim.engine import Engine
+
+JOINTS = 7
+MAX_SHIFT_M = 0.05
+MAX_TURN_RAD = 0.5
+STIFFNESS = 150.0
+DAMPING = 2 * math.sqrt(STIFFNESS)
+POSTURE_STIFFNESS = 10.0
+POSTURE_DAMPING = 2 * math.sqrt(POSTURE_STIFFNESS)
+GRIP_PER_SUBSTEP = 0.01
+
+# What the controller carries from one step to the next.
+MEMORY = np.dtype([("goal_pos", "f8", 3), ("goal_mat", "f8", 9), ("grip", "f8")])
+
+ARM = np.dtype(
+    [
+        ("grip_site", "i8"),
+        ("root_body", "i8"),
+        ("hand_body", "i8"),
+        ("rest_pose", "f8", JOINTS),
+        # The latest measurement, of the grip site and the joints.
+        ("pos", "f8", 3),
+        ("mat", "f8", 9),
+        ("qpos", "f8", JOINTS),
+        ("qvel", "f8", JOINTS),
+        ("jacobian", "f8", (6, JOINTS)),
+        ("inertia", "f8", (JOINTS, JOINTS)),
+        # Stock's first substep still uses what it measured at the default pose, during reset.
+        ("skip_measurement", "i8"),
+        # Scratch.
+        ("factor", "f8", (JOINTS, JOINTS)),
+        ("weighted_jacobian", "f8", (6, JOINTS)),
+        ("mobility", "f8", (6, 6)),
+        ("wrench", "f8", 6),
+        ("posture", "f8", JOINTS),
+        ("posture_wrench", "f8", 6),
+    ]
+)
+# One element of an array of either type.
+Record = Any
+
+
+@step
+def measure(engine: Engine, arm: Record) -> None:
+    la.copy(arm.pos, engine.site_pos[arm.grip_site])
+    la.copy(arm.mat, engine.site_mat[arm.grip_site])
+    la.copy(arm.qpos, engine.qpos)
+    la.copy(arm.qvel, engine.qvel)
+    lever = la.subtract(la.triple(arm.pos, 0), la.triple(engine.subtree_com[arm.root_body], 0))
+    for joint in range(JOINTS):
+        spin = la.triple(engine.joint_motion[joint], 0)
+        slide = la.add(la.triple(engine.joint_motion[joint], 3), la.cross(spin, lever))
+        for axis in range(3):
+            arm.jacobian[axis, joint] = slide[axis]
+            arm.jacobian[3 + axis, joint] = spin[axis]
+        # MuJoCo stores a row from the diagonal back along the joint's ancestors.
+        for other in range(joint + 1):
+            value = engine.inertia[joint * (joint + 1) // 2 + joint - other]
+            arm.inertia[joint, other] = arm.inertia[other, joint] = value
+
+
+@step
+def disturb_measurement(arm: Record, error: np.ndarray) -> None:
+    la.put(arm.pos, 0, la.add(la.triple(arm.pos, 0), la.triple(error, 0)))
+    la.put_matrix(arm.mat, la.multiply(la.rotation_matrix(la.triple(error, 3)), la.matrix(arm.mat)))
+
+
+@step
+def aim_by_delta(arm: Record, memory: Record, action: np.ndarray, fault: la.Matrix) -> None:
+    shift = _clip(la.transform(fault, _clip(la.triple(action, 0))))
+    turn = _clip(la.transform(fault, _clip(la.triple(action, 3))))
+    la.put(memory.goal_pos, 0, la.add(la.triple(arm.pos, 0), la.scale(shift, MAX_SHIFT_M)))
+    # Stock keeps its old orientation goal unless some rotation is commanded.
+    if turn != (0.0, 0.0, 0.0):
+        rotation = la.rotation_matrix(la.scale(turn, MAX_TURN_RAD))
+        la.put_matrix(memory.goal_mat, la.multiply(rotation, la.matrix(arm.mat)))
+
+
+@step
+def aim_at_pose(arm: Record, memory: Record, action: np.ndarray, fault: la.Matrix) -> None:
+    """The fault acts on the motion from the present pose to the target."""
+    target_pos = la.triple(action, 0)
+    target_mat = la.rotation_matrix(la.triple(action, 3))
+    shift = la.subtract(target_pos, la.triple(arm.pos, 0))
+    la.put(memory.goal_pos, 0, la.add(target_pos, la.subtract(la.transform(fault, shift), shift)))
+    turn = _rotation_vector(la.multiply(target_mat, la.transpose(la.matrix(arm.mat))))
+    faulty_turn = la.transform(fault, turn)
+    if faulty_turn != turn:
+        target_mat = la.multiply(la.rotation_matrix(faulty_turn), la.matrix(arm.mat))
+    la.put_matrix(memory.goal_mat, target_mat)
+
+
+@step
+def drive_arm(engine: Engine, arm: Record, memory: Record) -> None:
+    _find_mobility(arm)
+    _find_wrench(arm, memory)
+    _find_posture(arm)
+    for joint in range(JOINTS):
+        torque = engine.bias_force[joint]
+        for axis in range(6):
+            torque += arm.jacobian[axis, joint] * (arm.wrench[axis] - arm.posture_wrench[axis])
+        for other in range(JOINTS):
+            torque += arm.inertia[joint, other] * arm.posture[other]
+        lowest, highest = engine.ctrl_range[joint, 0], engine.ctrl_range[joint, 1]
+        engine.ctrl[joint] = min(max(torque, lowest), highest)
+
+
+@step
+def drive_gripper(engine: Engine, memory: Record, command: float) -> None:
+    memory.grip = min(max(memory.grip + GRIP_PER_SUBSTEP * np.sign(command), -1.0), 1.0)
+    for finger, side in ((JOINTS, -1.0), (JOINTS + 1, 1.0)):
+        lowest, highest = engine.ctrl_range[finger, 0], engine.ctrl_range[finger, 1]
+        engine.ctrl[finger] = (highest + lowest) / 2 + (highest - lowest) / 2 * side * memory.grip
+
+
+@step
+def _find_mobility(arm: Record) -> None:
+    """J M⁻¹ Jᵀ: the inverse of the inertia felt at the grip site."""
+    la.factorize(arm.inertia, 0, JOINTS, arm.factor)
+    la.copy(arm.weighted_jacobian, arm.jacobian)
+    for axis in range(6):
+        la.solve_lower(arm.factor, 0, JOINTS, arm.weighted_jacobian[axis])
+        for other in range(axis + 1):
+            product = _joint_sum(arm.weighted_jacobian[axis], arm.weighted_jacobian[other])
+            arm.mobility[axis, other] = product
+
+
+@step
+def _find_wrench(arm: Record, memory: Record) -> None:
+    """A damped spring toward the goal, with position and orientation uncoupled."""
+    present, goal = la.transpose(la.matrix(arm.mat)), la.transpose(la.matrix(memory.goal_mat))
+    twist = la.add(la.cross(present[0], goal[0]), la.cross(present[1], goal[1]))
+    la.put(arm.wrench, 0, la.subtract(la.triple(memory.goal_pos, 0), la.triple(arm.pos, 0)))
+    la.put(arm.wrench, 3, la.scale(la.add(twist, la.cross(present[2], goal[2])), 0.5))
+    for axis in range(6):
+        velocity = _joint_sum(arm.jacobian[axis], arm.qvel)
+        arm.wrench[axis] = STIFFNESS * arm.wrench[axis] - DAMPING * velocity
+    la.solve(arm.mobility, 0, 3, arm.wrench, arm.factor)
+    la.solve(arm.mobility, 3, 6, arm.wrench, arm.factor)
+
+
+@step
+def _find_posture(arm: Record) -> None:
+    """The pull toward the default pose, and the wrench by which it would move the grip site."""
+    for joint in range(JOINTS):
+        offset = arm.rest_pose[joint] - arm.qpos[joint]
+        arm.posture[joint] = POSTURE_STIFFNESS * offset - POSTURE_DAMPING * arm.qvel[joint]
+    for axis in range(6):
+        arm.posture_wrench[axis] = _joint_sum(arm.jacobian[axis], arm.posture)
+    la.solve(arm.mobility, 0, 6, arm.posture_wrench, arm.factor)
+
+
+@step
+def _joint_sum(a: np.ndarray, b: np.ndarray) -> float:
+    total = 0.0
+    for joint in range(JOINTS):
+        total += a[joint] * b[joint]
+    return total
+
+
+@step
+def _clip(v: la.Triple) -> la.Triple:
+    return min(max(v[0], -1.0), 1.0), min(max(v[1], -1.0), 1.0), min(max(v[2], -1.0), 1.0)
+
+
+@step
+def _rotation_vector(m: la.Matrix) -> la.Triple:
+    axis = (m[2][1] - m[1][2], m[0][2] - m[2][0], m[1][0] - m[0][1])
+    twice_sine = math.sqrt(la.dot(axis, axis))
+    angle = math.atan2(twice_sine, m[0][0] + m[1][1] + m[2][2] - 1)
+    return la.scale(axis, angle / twice_sine if twice_sine > 0 else 0.0)

@@ -1,0 +1,109 @@
+"""MuJoCo as compiled code sees it: C functions by name, and its arrays as views."""
+
+import ctypes
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import llvmlite.binding
+import mujoco
+import numpy as np
+from numba import types
+
+from libero_rig.compiled import step
+
+_LIBRARY = ctypes.CDLL(str(next(Path(mujoco.__file__).parent.glob("libmujoco.*"))))
+
+
+def _stage(name: str) -> Any:
+    """A function of (model, data). Bound by name, as Numba won't cache code that holds a pointer."""
+    llvmlite.binding.add_symbol(name, ctypes.cast(getattr(_LIBRARY, name), ctypes.c_void_p).value)
+    return types.ExternalFunction(name, types.void(types.intp, types.intp))
+
+
+mj_step1 = _stage("mj_step1")
+mj_step2 = _stage("mj_step2")
+mj_makeConstraint = _stage("mj_makeConstraint")
+mj_referenceConstraint = _stage("mj_referenceConstraint")
+
+# The fields of mjContact that we touch, at their places in MuJoCo 3.2.7.
+CONTACT = np.dtype(
+    {
+        "names": ["friction", "geom"],
+        "formats": [("f8", 5), ("i4", 2)],
+        "offsets": [112, 532],
+        "itemsize": 576,
+    }
+)
+# In mjData, counted from `energy`, whose address the Python bindings do reveal.
+_NCON_OFFSET, _ARENA_OFFSET = -40, 24
+
+
+class Engine(NamedTuple):
+    """The addresses of one model and its data, and views of the arrays that kernels use."""
+
+    model: int
+    data: int
+    qpos: np.ndarray
+    qvel: np.ndarray
+    ctrl: np.ndarray
+    ctrl_range: np.ndarray
+    bias_force: np.ndarray
+    inertia: np.ndarray
+    joint_motion: np.ndarray
+    subtree_com: np.ndarray
+    body_pos: np.ndarray
+    body_quat: np.ndarray
+    body_mat: np.ndarray
+    site_pos: np.ndarray
+    site_mat: np.ndarray
+    camera_pos: np.ndarray
+    camera_mat: np.ndarray
+    warning_counts: np.ndarray
+    contact_count: np.ndarray
+    contacts: np.ndarray
+
+
+def bind(model: mujoco.MjModel, data: mujoco.MjData) -> Engine:
+    """The views are valid for as long as the caller keeps `model` and `data`."""
+    energy = data.energy.ctypes.data
+    arena = ctypes.c_void_p.from_address(energy + _ARENA_OFFSET).value or 0
+    return Engine(
+        model=model._address,
+        data=data._address,
+        qpos=data.qpos,
+        qvel=data.qvel,
+        ctrl=data.ctrl,
+        ctrl_range=model.actuator_ctrlrange,
+        bias_force=data.qfrc_bias,
+        inertia=data.qM,
+        joint_motion=data.cdof,
+        subtree_com=data.subtree_com,
+        body_pos=data.xpos,
+        body_quat=data.xquat,
+        body_mat=data.xmat,
+        site_pos=data.site_xpos,
+        site_mat=data.site_xmat,
+        camera_pos=data.cam_xpos,
+        camera_mat=data.cam_xmat,
+        warning_counts=data.warning.number,
+        contact_count=_view(energy + _NCON_OFFSET, np.dtype("i4"), 1),
+        contacts=_view(arena, CONTACT, model.narena // CONTACT.itemsize),
+    )
+
+
+def _view(address: int, dtype: np.dtype, count: int) -> np.ndarray:
+    return np.frombuffer((ctypes.c_char * (count * dtype.itemsize)).from_address(address), dtype)
+
+
+def restore_model(model: mujoco.MjModel, original: mujoco.MjModel) -> None:
+    """Overwrite `model` in place, so that references to it and its arrays stay good."""
+    _LIBRARY.mj_copyModel(ctypes.c_void_p(model._address), ctypes.c_void_p(original._address))
+
+
+@step
+def has_warned(engine: Engine) -> bool:
+    """Whether MuJoCo has met a value that is not finite or huge, or has run out of room."""
+    for count in engine.warning_counts:  # noqa: SIM110 (Numba has no generator expressions)
+        if count != 1:
+            return True
+    return False

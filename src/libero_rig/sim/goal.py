@@ -1,0 +1,75 @@
+"""Whether a task's goal holds, by stock LIBERO's rules."""
+
+import math
+
+import numpy as np
+
+from libero_rig.sim.rig import Rig
+from libero_rig.tasks.description import Condition, InRegion, JointWithin, OnObject, OnRegion
+
+MAX_OFF_CENTRE_M = 0.03
+# How far under and over a region's top face an item still counts as on it.
+ON_REGION_BAND_M = (-0.005, 0.1)
+# How far under a region's floor an item still counts as inside.
+IN_REGION_SLACK_M = 0.01
+
+
+class Judge:
+    """Checks conditions against one rig's state."""
+
+    def __init__(self, rig: Rig) -> None:
+        self._model, self._data, self._engine = rig.model, rig.data, rig.machine.engine
+        self._description = rig.scene.description
+        items = self._description.items
+        self._positions = {name: rig.data.body(item.body).xpos for name, item in items.items()}
+        self._geom_masks: dict[str, np.ndarray] = {}
+
+    def goal_holds(self) -> bool:
+        return all(self.holds(condition) for condition in self._description.goal)
+
+    def burner_is_lit(self) -> bool:
+        burner = self._description.burner
+        return burner is not None and self.holds(burner.lit)
+
+    def holds(self, condition: Condition) -> bool:
+        match condition:
+            case OnObject():
+                return self._is_on_object(condition)
+            case OnRegion():
+                return self._is_on_region(condition)
+            case InRegion():
+                return self._is_in_region(condition)
+            case JointWithin():
+                position = self._data.joint(condition.joint).qpos.item()
+                return bool(condition.lowest < position < condition.highest)
+
+    def _is_on_object(self, condition: OnObject) -> bool:
+        x, y, z = (self._positions[condition.item] - self._positions[condition.base]).tolist()
+        is_above = z >= 0 and math.hypot(x, y) < MAX_OFF_CENTRE_M
+        return is_above and self._touches(condition.item, condition.base)
+
+    def _is_on_region(self, condition: OnRegion) -> bool:
+        site = self._data.site(condition.region)
+        # Stock multiplies by the site's matrix where its transpose is meant; so must we.
+        x, y, z = site.xmat.reshape(3, 3) @ (self._positions[condition.item] - site.xpos)
+        half_x, half_y, half_z = condition.half_size_m
+        under, over = ON_REGION_BAND_M
+        if not (abs(x) < half_x and abs(y) < half_y and half_z + under < z < half_z + over):
+            return False
+        return condition.owner is None or self._touches(condition.item, condition.owner)
+
+    def _is_in_region(self, condition: InRegion) -> bool:
+        site = self._data.site(condition.region)
+        half_x, half_y, half_z = np.abs(site.xmat.reshape(3, 3) @ condition.half_size_m).tolist()
+        x, y, z = (self._positions[condition.item] - site.xpos).tolist()
+        return abs(x) < half_x and abs(y) < half_y and -half_z - IN_REGION_SLACK_M < z < half_z
+
+    def _touches(self, item: str, other: str) -> bool:
+        pairs = self._engine.contacts["geom"][: self._engine.contact_count[0]]
+        return bool((self._geom_mask(item)[pairs] & self._geom_mask(other)[pairs[:, ::-1]]).any())
+
+    def _geom_mask(self, item: str) -> np.ndarray:
+        if item not in self._geom_masks:
+            geoms = [self._model.geom(g).id for g in self._description.items[item].contact_geoms]
+            self._geom_masks[item] = np.isin(np.arange(self._model.ngeom), geoms)
+        return self._geom_masks[item]

@@ -1,0 +1,49 @@
+"""The arm's state as the policy is told it, under stock's keys."""
+
+import math
+
+import numpy as np
+
+from libero_rig.sim.controller import JOINTS
+from libero_rig.sim.rotations import compose, quat_about, rotate_columns
+
+# Keeps the joint error bounded near a singular pose, and costs under 1% of it elsewhere.
+JACOBIAN_DAMPING = 0.01
+XYZW = [1, 2, 3, 0]
+
+
+def read_arm(sample: np.void, pose_error: np.ndarray | None) -> dict[str, np.ndarray]:
+    """`pose_error` is a shift and a rotation vector in the world frame, shown by every pose."""
+    sample = sample.copy()
+    if pose_error is not None:
+        _add_error(sample, pose_error)
+    qpos, qvel = sample["qpos"], sample["qvel"]
+    state = {
+        "robot0_joint_pos": qpos[:JOINTS],
+        "robot0_joint_pos_cos": np.cos(qpos[:JOINTS]),
+        "robot0_joint_pos_sin": np.sin(qpos[:JOINTS]),
+        "robot0_joint_vel": qvel[:JOINTS],
+        "robot0_eef_pos": sample["grip_pos"],
+        "robot0_eef_quat": sample["hand_quat"][XYZW],
+        "robot0_gripper_qpos": qpos[JOINTS:],
+        "robot0_gripper_qvel": qvel[JOINTS:],
+    }
+    state["robot0_proprio-state"] = np.concatenate(list(state.values()))
+    # Stock has these as `robots[0].controller.ee_pos` and `.ee_ori_mat`.
+    state["robot0_controller_pos"] = sample["controller_pos"]
+    state["robot0_controller_mat"] = sample["controller_mat"]
+    # Arrays of their own, so that nothing else of the sample travels with them.
+    return {key: value.copy() for key, value in state.items()}
+
+
+def _add_error(sample: np.void, error: np.ndarray) -> None:
+    shift, turn = error[:3], error[3:]
+    # Its w is positive, so the noisy quaternion stays on the clean one's side.
+    quat = quat_about(turn, min(math.hypot(*turn), math.pi))
+    sample["grip_pos"] += shift
+    sample["controller_pos"] += shift
+    sample["hand_quat"] = compose(quat, sample["hand_quat"])
+    sample["controller_mat"] = rotate_columns(quat, sample["controller_mat"])
+    jacobian = sample["jacobian"]
+    gram = jacobian @ jacobian.T + JACOBIAN_DAMPING**2 * np.eye(6)
+    sample["qpos"][:JOINTS] += jacobian.T @ np.linalg.solve(gram, error)

@@ -1,0 +1,154 @@
+"""The rig of one episode: its own copy of the scene, and the ways that a fault can change it."""
+
+import copy
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import mujoco
+import numpy as np
+
+from libero_rig.sim import engine
+from libero_rig.sim.controller import ARM, JOINTS, MEMORY
+from libero_rig.sim.rotations import Vector, compose, quat_about, rotate, rotate_columns, unit
+from libero_rig.sim.stepping import SAMPLE, Machine, advance
+from libero_rig.suites import NOMINAL_HZ, SCENE_CAMERA
+from libero_rig.tasks.scene import Scene
+
+BASE_BODY = "robot0_base"
+HAND_BODY = "robot0_right_hand"
+GRIP_SITE = "gripper0_grip_site"
+PADS = ("gripper0_finger1_pad_collision", "gripper0_finger2_pad_collision")
+FINGERS = ("gripper0_finger1_collision", "gripper0_finger2_collision")
+UP = (0.0, 0.0, 1.0)
+NO_ERRORS = np.zeros((0, 6))
+IDLE = np.zeros(7)
+
+
+@dataclass
+class Loop:
+    """How commands reach the arm, and readings the policy."""
+
+    hz: float = NOMINAL_HZ
+    # Multiplies both the commanded translation and the commanded rotation vector.
+    command_map: np.ndarray = field(default_factory=lambda: np.eye(3))
+    delay_s: float = 0.0
+    # Standard deviations: three in metres, three in radians.
+    reading_sigma: np.ndarray = field(default_factory=lambda: np.zeros(6))
+    feedback_sigma: np.ndarray = field(default_factory=lambda: np.zeros(6))
+
+
+class Rig:
+    def __init__(self, scene: Scene) -> None:
+        self.scene = scene
+        self.model = model = copy.copy(scene.model)
+        self.data = mujoco.MjData(model)
+        self.loop = Loop()
+        self.fingertip_friction = 1.0
+        self.machine = Machine(
+            engine=engine.bind(model, self.data),
+            arm=np.zeros(1, ARM),
+            memory=np.zeros(1, MEMORY),
+            sample=np.zeros(1, SAMPLE),
+            poses=np.zeros((model.nbody + model.ncam, 12)),
+            is_fingertip=np.zeros(model.ngeom, bool),
+        )
+        self.machine.is_fingertip[[model.geom(name).id for name in PADS + FINGERS]] = True
+        arm = self.machine.arm[0]
+        arm["grip_site"] = model.site(GRIP_SITE).id
+        arm["root_body"] = model.body(BASE_BODY).id
+        arm["hand_body"] = model.body(HAND_BODY).id
+        arm["rest_pose"] = scene.description.default_pose_rad
+
+    def restore(self, fixtures: Mapping[str, Sequence[float]]) -> None:
+        """Undo every change, and stand the fixtures at these poses."""
+        engine.restore_model(self.model, self.scene.model)
+        # A diverged simulation is to end the episode, not to start over in silence.
+        self.model.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_AUTORESET
+        self.loop = Loop()
+        self.fingertip_friction = 1.0
+        for name, pose in fixtures.items():
+            body = self.model.body(self.scene.description.items[name].body)
+            body.pos, body.quat = pose[:3], pose[3:]
+
+    def load_state(self, state: np.ndarray) -> None:
+        """As stock's `reset` then `set_init_state`. `state` is time, qpos, qvel."""
+        model, data, machine = self.model, self.data, self.machine
+        mujoco.mj_resetData(model, data)
+        self.forget_warnings()
+        data.qpos[:JOINTS] = machine.arm["rest_pose"]
+        self._sample_without_contacts()
+        machine.memory[0] = (machine.arm["pos"][0], machine.arm["mat"][0], 0.0)
+        at_default_pose = machine.arm.copy()
+
+        data.time = state[0]
+        data.qpos, data.qvel = state[1 : 1 + model.nq], state[1 + model.nq :]
+        mujoco.mj_forward(model, data)
+        self.advance(IDLE, absolute=False, substeps=0)
+        machine.arm[:] = at_default_pose
+        machine.arm["skip_measurement"] = True
+
+    def forget_warnings(self) -> None:
+        # MuJoCo prints a warning, and logs it in the working folder, only while its count is zero.
+        self.machine.engine.warning_counts[:] = 1
+
+    def _sample_without_contacts(self) -> None:
+        for stage in (mujoco.mj_kinematics, mujoco.mj_comPos, mujoco.mj_crb):
+            stage(self.model, self.data)
+        self.advance(IDLE, absolute=False, substeps=0)
+
+    def advance(
+        self, action: np.ndarray, *, absolute: bool, substeps: int, errors: np.ndarray = NO_ERRORS
+    ) -> bool:
+        """Run one command; False means that the simulation diverged."""
+        command_map, friction = self.loop.command_map, self.fingertip_friction
+        return advance(self.machine, action, absolute, substeps, command_map, errors, friction)
+
+    def turn_commands(self, about: Vector, angle_rad: float) -> None:
+        self.loop.command_map = rotate_columns(quat_about(about, angle_rad), self.loop.command_map)
+
+    def turn_camera(self, name: str, about: Vector, angle_rad: float) -> None:
+        """Turn a camera in place, about an axis in its own frame."""
+        camera = self.model.camera(name)
+        camera.quat = compose(camera.quat, quat_about(about, angle_rad))
+
+    def slide_camera(self, name: str, along: Vector, distance_m: float) -> None:
+        """Move a camera in a direction of its nominal frame."""
+        nominal = self.scene.model.camera(name)
+        self.model.camera(name).pos += rotate(nominal.quat, unit(along) * distance_m)
+
+    def orbit_scene_camera(self, azimuth_rad: float, elevation_rad: float) -> None:
+        """Swing the camera about the point where its nominal axis meets the work surface."""
+        nominal, camera = self.scene.model.camera(SCENE_CAMERA), self.model.camera(SCENE_CAMERA)
+        backward = rotate(nominal.quat, UP)
+        radius = backward * (nominal.pos[2] - self.scene.description.surface_height_m) / backward[2]
+        lift = quat_about(np.cross(backward, UP), elevation_rad)
+        swing = compose(quat_about(UP, azimuth_rad), lift)
+        camera.pos += rotate(swing, radius) - radius
+        camera.quat = compose(swing, camera.quat)
+
+    def move_base(self, shift_m: Vector, yaw_rad: float) -> None:
+        base = self.model.body(BASE_BODY)
+        base.pos += shift_m
+        base.quat = compose(quat_about(UP, yaw_rad), base.quat)
+
+    def raise_table(self, height_m: float) -> None:
+        """Lift everything but the robot, the room and the cameras, in the last sample too."""
+        model = self.model
+        lifted = ~np.isin(model.body_rootid, (0, model.body(BASE_BODY).id))
+        model.body_pos[lifted & (model.body_parentid == 0), 2] += height_m
+        free_joints = model.jnt_qposadr[model.jnt_type == mujoco.mjtJoint.mjJNT_FREE]
+        self.data.qpos[free_joints + 2] += height_m
+        self.machine.poses[: model.nbody][lifted, 2] += height_m
+        mujoco.mj_kinematics(model, self.data)
+
+    def scale_pads(self, face: float, thickness: float) -> None:
+        model = self.model
+        for name in PADS:
+            pad = model.geom(name)
+            before = pad.size.copy()
+            pad.size *= (face, thickness, face)
+            # MuJoCo worked out these bounds when it compiled the model.
+            pad.rbound *= np.linalg.norm(pad.size) / np.linalg.norm(before)
+            model.geom_aabb[pad.id, 3:] = pad.size
+            (leaf,) = model.body_bvhadr[pad.bodyid]
+            model.bvh_aabb[leaf, 3:] += max(0.0, *(pad.size - before))

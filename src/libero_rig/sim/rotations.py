@@ -1,0 +1,34 @@
+"""Rotations outside the kernels, on MuJoCo's w-x-y-z quaternions. A zero angle changes no bit."""
+
+import math
+from collections.abc import Sequence
+
+import mujoco
+import numpy as np
+
+Vector = Sequence[float] | np.ndarray
+
+
+def unit(vector: Vector) -> np.ndarray:
+    """The same direction at length one; zero stays zero."""
+    return np.asarray(vector, float) / (math.hypot(*vector) or 1.0)
+
+
+def quat_about(axis: Vector, angle_rad: float) -> np.ndarray:
+    return np.array([math.cos(angle_rad / 2), *(unit(axis) * math.sin(angle_rad / 2))])
+
+
+def compose(outer: np.ndarray, inner: np.ndarray) -> np.ndarray:
+    product = np.empty(4)
+    mujoco.mju_mulQuat(product, outer, inner)
+    return product
+
+
+def rotate(quat: np.ndarray, vector: Vector) -> np.ndarray:
+    turned = np.empty(3)
+    mujoco.mju_rotVecQuat(turned, np.asarray(vector, float), quat)
+    return turned
+
+
+def rotate_columns(quat: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    return np.column_stack([rotate(quat, column) for column in matrix.T])

@@ -1,0 +1,127 @@
+"""One control step: the substep loop, and the sample of the sensors that it leaves."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from libero_rig.compiled import kernel, step
+from libero_rig.sim import algebra as la
+from libero_rig.sim import controller
+from libero_rig.sim.controller import JOINTS, Record
+from libero_rig.sim.engine import (
+    Engine,
+    has_warned,
+    mj_makeConstraint,
+    mj_referenceConstraint,
+    mj_step1,
+    mj_step2,
+)
+
+SUBSTEP_HZ = 500
+
+SAMPLE = np.dtype(
+    [
+        ("qpos", "f8", JOINTS + 2),
+        ("qvel", "f8", JOINTS + 2),
+        ("grip_pos", "f8", 3),
+        ("hand_quat", "f8", 4),
+        ("jacobian", "f8", (6, JOINTS)),
+        ("controller_pos", "f8", 3),
+        ("controller_mat", "f8", (3, 3)),
+    ]
+)
+
+
+class Machine(NamedTuple):
+    """All that the loop works on. `arm`, `memory` and `sample` hold one record each."""
+
+    engine: Engine
+    arm: np.ndarray
+    memory: np.ndarray
+    sample: np.ndarray
+    # A row for each body, then each camera: its position and rotation matrix when sampled.
+    poses: np.ndarray
+    is_fingertip: np.ndarray
+
+
+@kernel
+def advance(
+    machine: Machine,
+    action: np.ndarray,
+    absolute: bool,
+    substeps: int,
+    command_map: np.ndarray,
+    feedback_errors: np.ndarray,
+    fingertip_friction: float,
+) -> bool:
+    """Run one command, and return whether the simulation stayed sound.
+
+    `feedback_errors` has a row of six for each substep, or none. With no substeps, this samples
+    the state as it stands, as stock does on loading a start.
+    """
+    engine, arm, memory = machine.engine, machine.arm[0], machine.memory[0]
+    for substep in range(substeps):
+        mj_step1(engine.model, engine.data)
+        if fingertip_friction != 1:
+            _scale_friction(engine, machine.is_fingertip, fingertip_friction)
+        if arm.skip_measurement:
+            arm.skip_measurement = False
+        else:
+            controller.measure(engine, arm)
+        if len(feedback_errors):
+            controller.disturb_measurement(arm, feedback_errors[substep])
+        if substep == 0:
+            fault = la.matrix(command_map.reshape(9))
+            if absolute:
+                controller.aim_at_pose(arm, memory, action, fault)
+            else:
+                controller.aim_by_delta(arm, memory, action, fault)
+        controller.drive_arm(engine, arm, memory)
+        controller.drive_gripper(engine, memory, action[6])
+        mj_step2(engine.model, engine.data)
+        if has_warned(engine):
+            return False
+        # Stock's sensors fire after the last substep but one.
+        if substep == substeps - 2:
+            _take_sample(machine)
+    if substeps == 0:
+        controller.measure(engine, arm)
+        _take_sample(machine)
+    sample = machine.sample[0]
+    la.copy(sample.controller_pos, engine.site_pos[arm.grip_site])
+    la.copy(sample.controller_mat, engine.site_mat[arm.grip_site])
+    return True
+
+
+@step
+def _take_sample(machine: Machine) -> None:
+    engine, arm, sample = machine.engine, machine.arm[0], machine.sample[0]
+    la.copy(sample.qpos, engine.qpos)
+    la.copy(sample.qvel, engine.qvel)
+    la.copy(sample.grip_pos, engine.site_pos[arm.grip_site])
+    la.copy(sample.hand_quat, engine.body_quat[arm.hand_body])
+    la.copy(sample.jacobian, arm.jacobian)
+    _copy_poses(machine.poses, engine.body_pos, engine.body_mat)
+    _copy_poses(machine.poses[len(engine.body_pos) :], engine.camera_pos, engine.camera_mat)
+
+
+@step
+def _copy_poses(poses: np.ndarray, positions: np.ndarray, matrices: np.ndarray) -> None:
+    for index in range(len(positions)):
+        la.copy(poses[index, :3], positions[index])
+        la.copy(poses[index, 3:], matrices[index])
+
+
+@step
+def _scale_friction(engine: Engine, is_fingertip: np.ndarray, factor: float) -> None:
+    """Per contact, because a contact takes the larger of its two geoms' frictions."""
+    touching = False
+    for index in range(engine.contact_count[0]):
+        contact: Record = engine.contacts[index]
+        if is_fingertip[contact.geom[0]] or is_fingertip[contact.geom[1]]:
+            touching = True
+            for direction in range(len(contact.friction)):
+                contact.friction[direction] *= factor
+    if touching:
+        mj_makeConstraint(engine.model, engine.data)
+        mj_referenceConstraint(engine.model, engine.data)

@@ -1,0 +1,49 @@
+"""What is recorded of the 40 tasks, and known without LIBERO. tools/record_tasks.py writes it."""
+
+import hashlib
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from libero_rig.errors import require_index, require_name
+from libero_rig.suites import SUITES, TASKS
+
+if TYPE_CHECKING:
+    import numpy as np
+
+CATALOG_FILE = Path(__file__).parents[1] / "data" / "tasks.json"
+
+# A position in metres, then a w-x-y-z quaternion, as in MuJoCo.
+Pose = tuple[float, float, float, float, float, float, float]
+
+
+class TaskRecord(msgspec.Struct, frozen=True):
+    name: str
+    instruction: str
+    starts_digest: str
+    # For each fixture, its pose at each start.
+    fixtures: dict[str, list[Pose]]
+
+    def fixtures_at(self, start: int) -> dict[str, Pose]:
+        return {name: poses[start] for name, poses in self.fixtures.items()}
+
+
+class Catalog(msgspec.Struct, frozen=True):
+    source_digests: dict[str, str]
+    suites: dict[str, list[TaskRecord]]
+
+
+@cache
+def load_catalog() -> Catalog:
+    return msgspec.json.decode(CATALOG_FILE.read_bytes(), type=Catalog)
+
+
+def task_record(suite: str, task: int) -> TaskRecord:
+    records = load_catalog().suites[require_name("suite", suite, SUITES)]
+    return records[require_index("task", task, TASKS)]
+
+
+def digest_starts(starts: "np.ndarray") -> str:
+    return hashlib.sha256(starts.astype("<f8").tobytes()).hexdigest()

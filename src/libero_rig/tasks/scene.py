@@ -1,0 +1,81 @@
+"""A task's cached scene: the model that physics runs on, the starts and the goal."""
+
+import html
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import msgspec
+import mujoco
+import numpy as np
+
+from libero_rig.cache import build_in_subprocesses, cache_root
+from libero_rig.errors import RigError
+from libero_rig.suites import TaskId
+from libero_rig.tasks.catalog import digest_starts, load_catalog, task_record
+from libero_rig.tasks.description import Description
+from libero_rig.tasks.sources import ensure_sources, verify_sources
+
+MUJOCO_VERSION = "3.2.7"
+# Stands for the private copy's folder in cached XML, so that a cache can be moved.
+SOURCES_PLACEHOLDER = "{sources}"
+
+
+@dataclass(frozen=True, eq=False)
+class Scene:
+    suite: str
+    task: int
+    instruction: str
+    description: Description
+    # Shared by every episode of the task: copy it, never change it.
+    model: mujoco.MjModel
+    # One row per start: time, qpos, qvel.
+    starts: np.ndarray
+
+    def compile_full_model(self) -> mujoco.MjModel:
+        """Stock's own model, with textures and visual meshes: 200 to 300 MB, and about 1 s."""
+        xml = (scene_folder(self.suite, self.task) / "full.xml").read_text("utf-8")
+        sources = html.escape(str(ensure_sources()))
+        return mujoco.MjModel.from_xml_string(xml.replace(SOURCES_PLACEHOLDER, sources))
+
+
+def scene_folder(suite: str, task: int) -> Path:
+    return cache_root() / "scenes-1" / f"{suite}-{task}"
+
+
+def prepare_scenes(tasks: Iterable[TaskId]) -> None:
+    """Put these tasks' scenes in the cache, downloading LIBERO first if any is missing."""
+    _require_pinned_mujoco()
+    missing = [task for task in dict.fromkeys(tasks) if not scene_folder(*task).is_dir()]
+    if missing:
+        verify_sources(ensure_sources(), load_catalog().source_digests)
+        build_in_subprocesses("libero_rig.tasks.assemble", missing)
+
+
+@cache
+def load_scene(suite: str, task: int) -> Scene:
+    record = task_record(suite, task)
+    prepare_scenes([(suite, task)])
+    folder = scene_folder(suite, task)
+    try:
+        starts = np.load(folder / "starts.npy")
+        if digest_starts(starts) != record.starts_digest:
+            raise ValueError("its starts differ from the benchmark's")
+        description = msgspec.json.decode((folder / "scene.json").read_bytes(), type=Description)
+        model = mujoco.MjModel.from_binary_path(str(folder / "physics.mjb"))
+    except (OSError, ValueError, EOFError, msgspec.DecodeError) as error:
+        raise RigError(
+            f"The cached scene {folder} is damaged ({error}). Delete it, and it will be rebuilt."
+        ) from error
+    starts.flags.writeable = False
+    return Scene(suite, task, record.instruction, description, model, starts)
+
+
+def _require_pinned_mujoco() -> None:
+    if mujoco.__version__ != MUJOCO_VERSION:
+        raise RigError(
+            f"MuJoCo {mujoco.__version__} is installed, and other releases than {MUJOCO_VERSION} "
+            "change LIBERO's pixels and physics, so scores would not be comparable. "
+            f"Run `pip install mujoco=={MUJOCO_VERSION}`."
+        )
