@@ -1,0 +1,83 @@
+"""A made-up study of the paper's shape, with planted effects. No policy in it is real."""
+
+from pathlib import Path
+
+import numpy as np
+from scipy.special import expit
+
+from libero_rig.analysis import COLUMNS, Outcomes, State
+from libero_rig.analysis.outcomes import exists_on
+from libero_rig.faults import FAULTS
+from libero_rig.suites import NOMINAL, STARTS, SUITES, TASKS
+
+AXES = (NOMINAL, *FAULTS)
+POLICIES = tuple(f"synthetic-{letter}" for letter in "abcdefghi")
+# Effects are in log-odds. An axis's harm is reached at level 5.
+SKILL = np.array([4.4, 3.6, 3.4, 3.2, 3.0, 2.8, 2.6, 2.2, 3.0])
+SUITE_EASE = np.array([0.2, 0.5, 0.1, -0.9])
+HARM = {
+    "camera_position": 7.0,
+    "camera_orientation": 5.6,
+    "base_pose": 4.8,
+    "action_frame": 4.2,
+    "control_rate": 3.7,
+    "table_height": 3.0,
+    "camera_fov": 2.6,
+    "actuation_gain": 2.0,
+    "wrist_camera": 1.5,
+    "gripper_pads": 0.8,
+    "proprio_noise": 0.0,
+}
+SHARE_OF_HARM = np.array([0, 0.03, 0.25, 0.5, 0.78, 1])
+# This policy is the one before it, but immune to this axis.
+IMMUNE = ("synthetic-d", "action_frame")
+LONG_SUITE_ONLY = "synthetic-i"
+
+
+def true_rates(seed: int = 0) -> np.ndarray:
+    """Each cell's chance of success by `[policy, axis, level, suite, task]`; NaN if not run."""
+    rng = np.random.default_rng(seed)
+    tasks = (len(SUITES), len(TASKS))
+    harm = np.tile([HARM.get(axis, 0.0) for axis in AXES], (len(POLICIES), 1))
+    skill = SKILL[:, None, None] + rng.normal(0, 0.3, (len(POLICIES), *tasks))
+    immune = POLICIES.index(IMMUNE[0])
+    harm[immune, AXES.index(IMMUNE[1])], skill[immune] = 0, skill[immune - 1]
+    ease = SUITE_EASE[:, None] + rng.normal(0, 0.6, tasks)
+    sensitivity = rng.lognormal(0, 0.2, (len(AXES), 1, *tasks))
+    loss = (harm[:, :, None] * SHARE_OF_HARM)[..., None, None] * sensitivity
+    rates = expit((skill + ease)[:, None, None] - loss)
+
+    conditions = np.array([[axis in HARM and level > 0 for level in range(6)] for axis in AXES])
+    conditions[0, 0] = True
+    rates[:, ~(conditions[:, :, None] & exists_on(AXES)[:, None])] = np.nan
+    rates[POLICIES.index(LONG_SUITE_ONLY), :, :, : SUITES.index("libero_10")] = np.nan
+    return rates
+
+
+def draw(rates: np.ndarray, rng: np.random.Generator, starts: int = len(STARTS)) -> Outcomes:
+    """Episodes at these rates, for the first policies."""
+    states = np.zeros((*rates.shape, len(STARTS)), np.uint8)
+    success = rng.random((*rates.shape, starts), np.float32) < rates[..., None]
+    states[..., :starts] = (np.uint8(State.FAILURE) + success) * np.isfinite(rates)[..., None]
+    return Outcomes(POLICIES[: len(rates)], AXES, states)
+
+
+def study(policies: int = len(POLICIES), starts: int = len(STARTS), seed: int = 0) -> Outcomes:
+    """With the defaults, 881,500 episodes."""
+    return draw(true_rates(seed)[:policies], np.random.default_rng(seed), starts)
+
+
+def rows(outcomes: Outcomes) -> list[tuple]:
+    """The scored episodes, in the order of `COLUMNS`."""
+    success = (outcomes.states[outcomes.scored] == State.SUCCESS).astype(int).tolist()
+    indices = np.argwhere(outcomes.scored).tolist()
+    return [
+        (outcomes.policies[policy], SUITES[suite], task, outcomes.axes[axis], level, start, won)
+        for (policy, axis, level, suite, task, start), won in zip(indices, success, strict=True)
+    ]
+
+
+def write_table(episodes: list[tuple], path: Path) -> Path:
+    lines = (",".join(map(str, row)) + "\n" for row in [COLUMNS, *episodes])
+    path.write_text("".join(lines), encoding="utf-8")
+    return path

@@ -1,0 +1,47 @@
+"""Pure functions from a table of episodes to estimates with intervals. See docs/statistics.md."""
+
+from libero_rig.analysis.axes import axis_groups, axis_spread, observable_gap, rank_axes
+from libero_rig.analysis.findings import Findings, analyze, counts
+from libero_rig.analysis.intervals import difference, rate, ratio
+from libero_rig.analysis.outcomes import COLUMNS, Outcomes, State
+from libero_rig.analysis.panel import Panel, balance
+from libero_rig.analysis.permutation import holm, paired_p
+from libero_rig.analysis.policies import compare, leaders
+from libero_rig.analysis.rates import Rate, condition_rates, pooled_rates
+from libero_rig.analysis.samples import Estimate, Method, TaskRates, UnsupportedError
+from libero_rig.analysis.tolerance import Tolerance, tolerances
+from libero_rig.analysis.trends import level_trend, long_suite_gap, long_suite_wilcoxon
+
+__all__ = [
+    "COLUMNS",
+    "Estimate",
+    "Findings",
+    "Method",
+    "Outcomes",
+    "Panel",
+    "Rate",
+    "State",
+    "TaskRates",
+    "Tolerance",
+    "UnsupportedError",
+    "analyze",
+    "axis_groups",
+    "axis_spread",
+    "balance",
+    "compare",
+    "condition_rates",
+    "counts",
+    "difference",
+    "holm",
+    "leaders",
+    "level_trend",
+    "long_suite_gap",
+    "long_suite_wilcoxon",
+    "observable_gap",
+    "paired_p",
+    "pooled_rates",
+    "rank_axes",
+    "rate",
+    "ratio",
+    "tolerances",
+]

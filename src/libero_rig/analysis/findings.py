@@ -1,0 +1,208 @@
+"""Every analysis that a table of episodes supports, and the reason for each that it doesn't."""
+
+import itertools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeVar
+
+from libero_rig.analysis import axes, policies, trends
+from libero_rig.analysis.outcomes import Outcomes, State
+from libero_rig.analysis.panel import balance
+from libero_rig.analysis.rates import Rate, condition_rates, pooled_rates
+from libero_rig.analysis.samples import DEFAULT, Method, UnsupportedError
+from libero_rig.analysis.tolerance import Tolerance, tolerances
+from libero_rig.faults import Ladders
+from libero_rig.suites import SUITES
+
+# With more policies than this, each is compared with the leader alone.
+MAX_POLICIES_ALL_PAIRS = 12
+ALL_SUITES = "all"
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Count:
+    policy: str
+    scored: int
+    successes: int
+    errors: int
+    missing: int
+
+
+@dataclass(frozen=True)
+class Omission:
+    """An analysis that was left out, and of which policies or suite; None is the whole study."""
+
+    analysis: str
+    subject: str | None
+    reason: str
+
+
+@dataclass(frozen=True)
+class Profile:
+    """The rankings and tests of one policy, or, where `policy` is None, of the pool."""
+
+    policy: str | None
+    policies: tuple[str, ...]
+    levels: tuple[int, ...]
+    # What was set aside to keep the comparisons balanced.
+    left_out: tuple[str, ...]
+    ranking: list[axes.AxisRank]
+    spread: axes.AxisSpread | None
+    groups: axes.AxisGroups | None
+    observable_gap: axes.ObservableGap | None
+    trend: trends.LevelTrend | None
+    long_suite_gap: trends.LongSuiteGap | None
+    long_suite_wilcoxon_p: float | None
+
+
+@dataclass(frozen=True)
+class Findings:
+    method: Method
+    # The level that rankings and tests take; None averages over all.
+    level: int | None
+    counts: list[Count]
+    pooled: list[Rate]
+    pooled_policies: tuple[str, ...]
+    pooled_left_out: tuple[str, ...]
+    by_policy: list[Rate]
+    by_suite: list[Rate]
+    by_policy_and_suite: list[Rate]
+    by_axis: list[Rate]
+    conditions: list[Rate]
+    conditions_by_suite: list[Rate]
+    tolerances: list[Tolerance]
+    profiles: list[Profile]
+    leaders: dict[str, policies.Leaders]
+    comparisons: list[policies.Comparison]
+    omissions: list[Omission]
+
+
+def analyze(
+    outcomes: Outcomes,
+    ladders: Ladders | None = None,
+    level: int | None = None,
+    method: Method = DEFAULT,
+) -> Findings:
+    """Run everything. Rankings and tests average over levels, or take only `level`."""
+    study = _Study(outcomes, level, method)
+    several = len(outcomes.policies) > 1
+    pool = study.attempt("pooled rates", None, lambda: balance(outcomes))
+    conditions = condition_rates(outcomes, method=method)
+    profiles = map(study.profile, [None] * several + list(outcomes.policies))
+    leaders = study.leaders() if several else {}
+    return Findings(
+        method=method,
+        level=level,
+        counts=counts(outcomes),
+        pooled=pooled_rates(outcomes, method=method),
+        pooled_policies=pool.policies if pool else (),
+        pooled_left_out=pool.left_out if pool else (),
+        by_policy=pooled_rates(outcomes, "policy", method=method),
+        by_suite=pooled_rates(outcomes, "suite", method=method),
+        by_policy_and_suite=pooled_rates(outcomes, "policy", "suite", method=method),
+        by_axis=pooled_rates(outcomes, "axis", method=method),
+        conditions=conditions,
+        conditions_by_suite=[r for s in SUITES for r in condition_rates(outcomes, s, method)],
+        tolerances=tolerances(conditions, ladders),
+        profiles=[profile for profile in profiles if profile],
+        leaders=leaders,
+        comparisons=study.comparisons(leaders),
+        omissions=study.omissions,
+    )
+
+
+def counts(outcomes: Outcomes) -> list[Count]:
+    """How many of each policy's episodes were scored, succeeded, ended in error or are missing."""
+    return [
+        Count(
+            policy,
+            scored=outcomes.count(policy, State.SUCCESS) + outcomes.count(policy, State.FAILURE),
+            successes=outcomes.count(policy, State.SUCCESS),
+            errors=outcomes.count(policy, State.ERROR),
+            missing=outcomes.count(policy, State.MISSING),
+        )
+        for policy in outcomes.policies
+    ]
+
+
+class _Study:
+    """Runs analyses, and keeps the reasons of those that decline."""
+
+    def __init__(self, outcomes: Outcomes, level: int | None, method: Method) -> None:
+        self.outcomes, self.level, self.method = outcomes, level, method
+        self.levels = None if level is None else [level]
+        self.omissions: list[Omission] = []
+
+    def attempt(self, analysis: str, subject: str | None, run: Callable[[], T]) -> T | None:
+        try:
+            return run()
+        except UnsupportedError as error:
+            self.omissions.append(Omission(analysis, subject, str(error)))
+            return None
+
+    def profile(self, policy: str | None) -> Profile | None:
+        chosen = None if policy is None else [policy]
+        try:
+            panel = balance(self.outcomes, chosen, levels=self.levels)
+            ranking = axes.rank_axes(panel, self.method)
+        except UnsupportedError as error:
+            self.omissions.append(Omission("ranking and tests of axes", policy, str(error)))
+            return None
+        ladder = panel if self.level is None else balance(self.outcomes, chosen)
+
+        def test(analysis: str, run: Callable[..., T], on: object = panel) -> T | None:
+            return self.attempt(analysis, policy, lambda: run(on, self.method))
+
+        gap = test("LIBERO-10 against the other suites", trends.long_suite_gap)
+        wilcoxon_p = None
+        if gap and policy is None:
+            name = "Wilcoxon test of the LIBERO-10 gaps"
+            wilcoxon_p = self.attempt(name, None, lambda: trends.long_suite_wilcoxon(gap))
+        return Profile(
+            policy=policy,
+            policies=panel.policies,
+            levels=panel.levels,
+            left_out=panel.left_out,
+            ranking=ranking,
+            spread=test("whether axes differ", axes.axis_spread),
+            groups=test("which axes differ", axes.axis_groups),
+            observable_gap=test("observable against latent axes", axes.observable_gap),
+            trend=test("trend with level", trends.level_trend, ladder),
+            long_suite_gap=gap,
+            long_suite_wilcoxon_p=wilcoxon_p,
+        )
+
+    def leaders(self) -> dict[str, policies.Leaders]:
+        ran = [
+            s
+            for s in SUITES
+            if any(s in self.outcomes.suites_of(p) for p in self.outcomes.policies)
+        ]
+        scopes = {ALL_SUITES: ran} | ({suite: [suite] for suite in ran} if len(ran) > 1 else {})
+
+        def rank(scope: str) -> policies.Leaders | None:
+            def run() -> policies.Leaders:
+                panel = balance(self.outcomes, levels=self.levels, suites=scopes[scope])
+                return policies.leaders(panel, self.method)
+
+            return self.attempt("who leads", None if scope == ALL_SUITES else scope, run)
+
+        return {scope: found for scope in scopes if (found := rank(scope))}
+
+    def comparisons(self, leaders: dict[str, policies.Leaders]) -> list[policies.Comparison]:
+        names = self.outcomes.policies
+        pairs = list(itertools.combinations(names, 2))
+        if len(names) > MAX_POLICIES_ALL_PAIRS:
+            best = leaders[ALL_SUITES].standings[0].policy if ALL_SUITES in leaders else names[0]
+            pairs = [(best, name) for name in names if name != best]
+
+        def compare(first: str, second: str) -> policies.Comparison | None:
+            return self.attempt(
+                "comparison axis by axis",
+                f"{first} and {second}",
+                lambda: policies.compare(self.outcomes, first, second, self.level, self.method),
+            )
+
+        return [found for pair in pairs if (found := compare(*pair))]

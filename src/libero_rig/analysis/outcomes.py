@@ -1,0 +1,192 @@
+"""A table of episodes, checked and held as one array."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from libero_rig.errors import InputError, require_index, require_name
+from libero_rig.faults import FAULTS
+from libero_rig.suites import LEVELS, NOMINAL, STARTS, SUITES, TASKS
+
+COLUMNS = ("policy", "suite", "task", "axis", "level", "start", "success")
+MAX_POLICIES = 50
+MAX_NAME_LENGTH = 200
+
+
+class State(IntEnum):
+    """What became of an episode. A later state replaces an earlier one."""
+
+    UNPLANNED = 0
+    MISSING = 1
+    ERROR = 2
+    FAILURE = 3
+    SUCCESS = 4
+
+
+_STATE_OF_WORD = {
+    **dict.fromkeys(("1", "1.0", "1,0", "true", "yes", "success"), State.SUCCESS),
+    **dict.fromkeys(("0", "0.0", "0,0", "false", "no", "failure"), State.FAILURE),
+    **dict.fromkeys(("", "error", "none", "nan", "<na>"), State.ERROR),
+    "missing": State.MISSING,
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Outcomes:
+    """`states[policy, axis, level, suite, task, start]` holds each episode's `State`.
+
+    Axis 0 is the nominal rig, at level 0. `axes` names every known axis, whether it ran or not.
+    """
+
+    policies: tuple[str, ...]
+    axes: tuple[str, ...]
+    states: np.ndarray
+
+    @classmethod
+    def from_rows(cls, rows: Iterable[Sequence[Any]]) -> Outcomes:
+        """From rows in the order of `COLUMNS`. A success of None or "error" is never scored."""
+        tally = Tally()
+        tally.add(rows)
+        return tally.outcomes()
+
+    @classmethod
+    def from_columns(cls, table: Mapping[str, Iterable[Any]]) -> Outcomes:
+        """From a pandas or Polars data frame, or a dict of columns."""
+        for column in COLUMNS:
+            if column not in table:
+                raise InputError(f"The table has no column {column!r}. Add or rename one.")
+        return cls.from_rows(zip(*(table[column] for column in COLUMNS), strict=True))
+
+    @cached_property
+    def scored(self) -> np.ndarray:
+        return self.states >= State.FAILURE
+
+    @cached_property
+    def episodes(self) -> np.ndarray:
+        """How many episodes were scored, by `[policy, axis, level, suite, task]`."""
+        return self.scored.sum(-1)
+
+    def axes_of(self, policy: str) -> list[str]:
+        """The faults under which `policy` has a scored episode."""
+        ran = self.episodes[self.policies.index(policy)].any((1, 2, 3))
+        return [axis for axis, did in zip(self.axes[1:], ran[1:], strict=True) if did]
+
+    def suites_of(self, policy: str) -> list[str]:
+        ran = self.episodes[self.policies.index(policy)].any((0, 1, 3))
+        return [suite for suite, did in zip(SUITES, ran, strict=True) if did]
+
+    def count(self, policy: str, state: State) -> int:
+        return int(np.count_nonzero(self.states[self.policies.index(policy)] == state))
+
+
+class Tally:
+    """Collects rows from any number of sources, refusing the first one that is wrong."""
+
+    def __init__(self) -> None:
+        self._axes = (NOMINAL, *FAULTS)
+        self._shape = (len(self._axes), len(LEVELS) + 1, len(SUITES), len(TASKS), len(STARTS))
+        self._states: dict[str, np.ndarray] = {}
+
+    def add(self, rows: Iterable[Sequence[Any]]) -> None:
+        # Each distinct value is checked once, which leaves three look-ups a row.
+        cells: dict[tuple, memoryview] = {}
+        starts: dict[Any, int] = {}
+        states: dict[Any, int] = {}
+        failure = int(State.FAILURE)
+        for policy, suite, task, axis, level, start, success in rows:
+            key = (policy, suite, task, axis, level)
+            try:
+                cell, index, state = cells[key], starts[start], states[success]
+            except KeyError:
+                if key not in cells:
+                    cells[key] = self._cell(*key)
+                starts[start], states[success] = _whole("start", start, STARTS), _state(success)
+                cell, index, state = cells[key], starts[start], states[success]
+            earlier = cell[index]
+            if earlier >= failure and state >= failure:
+                raise InputError(
+                    f"Duplicate episode: policy {policy!r}, {suite}, task {task}, {axis}, "
+                    f"level {level}, start {start}. Keep one, or give the policies two names."
+                )
+            if state > earlier:
+                cell[index] = state
+
+    def states_of(self, policy: str) -> np.ndarray:
+        """The policy's states so far, by `[axis, level, suite, task, start]`."""
+        if policy not in self._states:
+            if not 0 < len(policy) <= MAX_NAME_LENGTH:
+                raise InputError(f"Give each policy a name of 1 to {MAX_NAME_LENGTH} characters.")
+            if len(self._states) == MAX_POLICIES:
+                raise InputError(f"There are over {MAX_POLICIES} policies. Report fewer at once.")
+            self._states[policy] = np.zeros(self._shape, np.uint8)
+        return self._states[policy]
+
+    def outcomes(self) -> Outcomes:
+        """The episodes so far. A gap in a policy's grid of what it ran counts as missing."""
+        if not any((states >= State.FAILURE).any() for states in self._states.values()):
+            raise InputError("There is no scored episode to report. Run some first.")
+        policies = tuple(sorted(self._states))
+        states = [np.maximum(self._states[p], self._grid(self._states[p])) for p in policies]
+        return Outcomes(policies, self._axes, np.stack(states))
+
+    def _grid(self, states: np.ndarray) -> np.ndarray:
+        """Every condition, task and start that occurs, in all their combinations."""
+        if (states == State.MISSING).any():
+            return states  # The source has said what it lacks.
+        conditions = states.any((2, 3, 4), keepdims=True)
+        tasks = states.any((0, 1, 4), keepdims=True)
+        starts = states.any((0, 1, 2, 3), keepdims=True)
+        return conditions & tasks & starts & exists_on(self._axes)[:, None, :, None, None]
+
+    def _cell(self, policy: Any, suite: Any, task: Any, axis: Any, level: Any) -> memoryview:
+        suite = require_name("suite", _identifier(suite), SUITES)
+        axis = require_name("axis", _identifier(axis), self._axes)
+        if axis == NOMINAL and _number(level) != 0:
+            raise InputError(f"The axis {NOMINAL} can't have level {level!r}. Give it level 0.")
+        if axis != NOMINAL and suite not in FAULTS[axis].suites:
+            raise InputError(f"The axis {axis} doesn't exist on {suite}. Remove those episodes.")
+        return self.states_of(str(policy).strip())[
+            self._axes.index(axis),
+            0 if axis == NOMINAL else _whole(f"{axis} level", level, LEVELS),
+            SUITES.index(suite),
+            _whole("task", task, TASKS),
+        ].data
+
+
+def as_success(states: np.ndarray) -> np.ndarray:
+    """States as 1, 0, or NaN for an episode that was not scored."""
+    return np.where(states >= State.FAILURE, states == State.SUCCESS, np.nan)
+
+
+def exists_on(axes: Sequence[str]) -> np.ndarray:
+    """Whether each axis exists on each suite, by `[axis, suite]`."""
+    table = [[a == NOMINAL or suite in FAULTS[a].suites for suite in SUITES] for a in axes]
+    return np.array(table, bool).reshape(len(axes), len(SUITES))
+
+
+def _identifier(value: Any) -> str:
+    return re.sub(r"[-\s]", "_", str(value).strip().lower())
+
+
+def _number(value: Any) -> Any:
+    """A whole number, also as a spreadsheet writes it; anything else is returned as it came."""
+    match = re.fullmatch(r"(\d{1,9})([.,]0*)?", str(value).strip())
+    return int(match[1]) if match else value
+
+
+def _whole(kind: str, value: Any, allowed: range) -> int:
+    return require_index(kind, _number(value), allowed)
+
+
+def _state(success: Any) -> int:
+    word = str(success).strip().lower()
+    if word not in _STATE_OF_WORD:
+        raise InputError(f"A success can't be {success!r}. Give 0 or 1, or true or false.")
+    return int(_STATE_OF_WORD[word])

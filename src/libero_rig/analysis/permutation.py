@@ -1,0 +1,148 @@
+"""Tests that flip signs or shuffle labels, many columns at a time."""
+
+import itertools
+import math
+import string
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+
+import numpy as np
+
+from libero_rig.analysis.samples import ALPHA, TaskRates, UnsupportedError, divide
+
+SHUFFLES = 10_000
+# Rates are ratios of small whole numbers, so ties are common, and rounding must not break them.
+TIE = 1e-11
+
+
+def sign_flip_p(differences: np.ndarray, seed: int = 0) -> np.ndarray:
+    """Two-sided p for each column of `[block, column]`, where 0 stands for an absent block.
+
+    It is exact up to 13 blocks, and from 10,000 random flips beyond.
+    """
+    differences = differences[differences.any(1)]
+    signs = _signs(len(differences), seed)
+    hits = (np.abs(signs @ differences) >= np.abs(differences.sum(0)) - TIE).sum(0)
+    return hits / len(signs) if len(signs) < SHUFFLES else monte_carlo_p(hits)
+
+
+def corrected_sign_flips(
+    differences: np.ndarray, unit: str, seed: int = 0
+) -> tuple[np.ndarray, np.ndarray, str]:
+    """Each column's p, the same corrected for the family of columns, and the correction's name."""
+    blocks, tests = differences.shape
+    require_blocks(blocks, unit)
+    p = sign_flip_p(differences, seed)
+    # Ten tasks give no p under 0.002, which Holm's correction for 45 pairs puts out of reach.
+    if tests * 2 / 2**blocks > ALPHA:
+        return p, _step_down_p(differences, seed), "Westfall-Young"
+    return p, holm(p), "Holm"
+
+
+def paired_p(first: TaskRates, second: TaskRates, seed: int = 0) -> np.ndarray:
+    """The sign-flip p, by task, for each pair of samples."""
+    return sign_flip_p(task_differences(first, second), seed).reshape(first.rates.shape[:-2])
+
+
+def task_differences(first: TaskRates, second: TaskRates) -> np.ndarray:
+    """Each task's part of each difference of means, by `[task, sample]`."""
+    tasks = math.prod(first.rates.shape[-2:])
+    differences = ((first.rates - second.rates) * first.shares).reshape(-1, tasks)
+    return differences[:, first.present.reshape(-1, tasks).any(0)].T
+
+
+def require_blocks(blocks: int, unit: str) -> None:
+    """Refuse a sign test that no outcome could make significant."""
+    needed = math.ceil(math.log2(2 / ALPHA))
+    if blocks < needed:
+        raise UnsupportedError(f"it needs at least {needed} {unit}s, and the data has {blocks}")
+
+
+def spread_p(rates: np.ndarray, present: np.ndarray, seed: int = 0) -> tuple[float, float]:
+    """The range of the column means of `[block, column]`, and its p under shuffles by block."""
+    sums = np.zeros((rates.shape[1], SHUFFLES))
+    for block, (values, columns) in enumerate(zip(rates, present, strict=True)):
+        sums[columns] += values[columns].take(_orders(int(columns.sum()), block, seed))
+    counts = present.sum(0)
+    spread = np.ptp((rates * present).sum(0) / counts)
+    hits = (np.ptp(sums / counts[:, None], axis=0) >= spread - TIE).sum()
+    return float(spread), float(monte_carlo_p(hits))
+
+
+def rank_scores(rates: np.ndarray) -> np.ndarray:
+    """Ranks along the last axis, centred and of unit length: a dot product is Spearman's."""
+    gaps = rates[..., :, None] - rates[..., None, :]
+    centred = np.where(np.abs(gaps) > TIE, np.sign(gaps), 0).sum(-1)
+    return divide(centred, np.linalg.norm(centred, axis=-1, keepdims=True), 0)
+
+
+def falling_p(scores: np.ndarray, seed: int = 0) -> float:
+    """One-sided p that rank scores by `[block, level]` fall, under shuffles of each block."""
+    rising = rank_scores(np.arange(scores.shape[1], dtype=float))
+    by_order = scores @ np.array(list(itertools.permutations(rising))).T
+    picks = np.random.default_rng(seed).integers(by_order.shape[1], size=(len(scores), SHUFFLES))
+    totals = np.take_along_axis(by_order, picks, 1).sum(0)
+    return float(monte_carlo_p((totals <= (scores @ rising).sum() + TIE).sum()))
+
+
+def two_sample_p(first: np.ndarray, second: np.ndarray, seed: int = 0) -> float:
+    """Two-sided p for a difference of means, from shuffles of Welch's statistic."""
+
+    def welch(values: np.ndarray) -> np.ndarray:
+        a, b = values[..., : len(first)], values[..., len(first) :]
+        variance = a.var(-1, ddof=1) / len(first) + b.var(-1, ddof=1) / len(second)
+        return np.abs(a.mean(-1) - b.mean(-1)) / np.sqrt(variance + TIE)
+
+    values = np.concatenate([first, second])
+    shuffled = np.random.default_rng(seed).permuted(np.tile(values, (SHUFFLES, 1)), axis=1)
+    return float(monte_carlo_p((welch(shuffled) >= welch(values) * (1 - 1e-9) - 1e-9).sum()))
+
+
+def monte_carlo_p(hits: np.ndarray) -> np.ndarray:
+    return (1 + hits) / (1 + SHUFFLES)
+
+
+def holm(p: np.ndarray) -> np.ndarray:
+    """Holm's correction of a family of p-values."""
+    order = np.argsort(p)
+    adjusted = np.empty(len(p))
+    adjusted[order] = np.maximum.accumulate(p[order] * np.arange(len(p), 0, -1))
+    return np.minimum(adjusted, 1)
+
+
+def compact_letters(names: Sequence[str], separated: Iterable[tuple[str, str]]) -> dict[str, str]:
+    """Letters such that two names share one unless they are `separated` (insert and absorb)."""
+    groups = {frozenset(names)}
+    for pair in separated:
+        split = {group for group in groups if group.issuperset(pair)}
+        groups = groups - split | {group - {name} for group in split for name in pair}
+        groups = {group for group in groups if not any(group < other for other in groups)}
+    ordered = sorted(groups, key=lambda group: sorted(map(names.index, group)))
+    letters = dict(zip(ordered, string.ascii_letters + string.digits, strict=False))
+    return {name: "".join(letters[g] for g in ordered if name in g) for name in names}
+
+
+def _step_down_p(differences: np.ndarray, seed: int) -> np.ndarray:
+    """Ranks each standardised sum among the flips' largest over the columns that are no larger."""
+    scaled = divide(differences, np.linalg.norm(differences, axis=0), 0)
+    observed = np.abs(scaled.sum(0))
+    order = np.argsort(observed)
+    largest = np.maximum.accumulate(np.abs(_signs(len(scaled), seed) @ scaled[:, order]), axis=1)
+    p = (largest >= observed[order] - TIE).mean(0)
+    adjusted = np.empty(len(p))
+    adjusted[order] = np.maximum.accumulate(p[::-1])[::-1]
+    return adjusted
+
+
+@lru_cache(maxsize=8)
+def _signs(blocks: int, seed: int) -> np.ndarray:
+    if 2**blocks < SHUFFLES:
+        return np.array(list(itertools.product((1.0, -1.0), repeat=blocks)))
+    return np.random.default_rng(seed).choice((1.0, -1.0), (SHUFFLES, blocks))
+
+
+@lru_cache(maxsize=256)
+def _orders(size: int, block: int, seed: int) -> np.ndarray:
+    """One block's shuffles, by `[place, shuffle]`. Every policy's test takes the same ones."""
+    in_order = np.tile(np.arange(size, dtype=np.uint8)[:, None], SHUFFLES)
+    return np.random.default_rng([seed, block]).permuted(in_order, axis=0)

@@ -1,0 +1,118 @@
+"""Who leads, and on which axes two policies differ."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from libero_rig.analysis.bootstrap import resampled_means
+from libero_rig.analysis.intervals import difference, rate
+from libero_rig.analysis.outcomes import Outcomes
+from libero_rig.analysis.panel import Panel, balance
+from libero_rig.analysis.permutation import (
+    TIE,
+    corrected_sign_flips,
+    paired_p,
+    require_blocks,
+    task_differences,
+)
+from libero_rig.analysis.samples import DEFAULT, Estimate, Method, TaskRates, UnsupportedError
+from libero_rig.suites import NOMINAL
+
+
+@dataclass(frozen=True)
+class Standing:
+    policy: str
+    rate: Estimate
+    # The share of task resamples in which it ranks first; a tie is split.
+    first: float
+    # The leader's rate less its own, paired, with the uncorrected p.
+    behind: Estimate | None
+    p: float | None
+
+
+@dataclass(frozen=True)
+class Leaders:
+    standings: list[Standing]
+    # That the leader beats every rival: the largest of their p, which needs no correction.
+    p: float
+    # With no fault in common, the policies are ranked on the nominal rig.
+    nominal_only: bool
+    left_out: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class AxisDifference:
+    axis: str
+    first: float
+    second: float
+    difference: Estimate
+    p: float
+    p_adjusted: float
+
+
+@dataclass(frozen=True)
+class Comparison:
+    first: str
+    second: str
+    axes: list[AxisDifference]
+    correction: str
+    left_out: tuple[str, ...]
+
+
+def leaders(panel: Panel, method: Method = DEFAULT) -> Leaders:
+    """The policies, best first, by their success under the panel's faults."""
+    if len(panel.policies) < 2:
+        raise UnsupportedError("it needs two policies with the same conditions and tasks")
+    sample = panel.rates("policy") if panel.axes or panel.nominal is None else panel.nominal
+    require_blocks(int(sample.tasks[0]), "task")
+    order = np.argsort(-sample.mean, kind="stable")
+    sample = sample[order]
+    leader = sample[np.zeros_like(order)]
+    rates, behind = rate(sample, method), difference(leader, sample, method)
+    p = paired_p(leader, sample, method.seed)
+    draws = resampled_means(sample, method.seed)
+    on_top = draws >= draws.max(0) - TIE
+    firsts = (on_top / on_top.sum(0)).mean(1)
+    standings = [
+        Standing(
+            policy=panel.policies[index],
+            rate=rates[place],
+            first=float(firsts[place]),
+            behind=behind[place] if place else None,
+            p=float(p[place]) if place else None,
+        )
+        for place, index in enumerate(order)
+    ]
+    return Leaders(standings, float(p[1:].max()), not panel.axes, panel.left_out)
+
+
+def compare(
+    outcomes: Outcomes, first: str, second: str, level: int | None = None, method: Method = DEFAULT
+) -> Comparison:
+    """`first` less `second` on each axis, paired by episode, with p corrected over the axes."""
+    shared = [suite for suite in outcomes.suites_of(first) if suite in outcomes.suites_of(second)]
+    levels = None if level is None else [level]
+    panel = balance(outcomes, [first, second], levels=levels, suites=shared)
+    if not shared or len(panel.policies) < 2:
+        raise UnsupportedError("the two have too few conditions in common")
+    axes, parts = list(panel.axes), [panel.rates("policy", "axis")] if panel.axes else []
+    if panel.nominal is not None:
+        axes, parts = [NOMINAL, *axes], [panel.nominal[:, None], *parts]
+    a, b = (
+        TaskRates(
+            np.concatenate([part.rates[i] for part in parts]),
+            np.concatenate([part.weights[i] for part in parts]),
+            np.concatenate([part.episodes[i] for part in parts]),
+        )
+        for i in (0, 1)
+    )
+    gaps = difference(a, b, method)
+    p, adjusted, correction = corrected_sign_flips(task_differences(a, b), "task", method.seed)
+    columns = zip(
+        axes, a.mean.tolist(), b.mean.tolist(), p.tolist(), adjusted.tolist(), strict=True
+    )
+    rows = [
+        AxisDifference(axis, one, other, gaps[i], raw, corrected)
+        for i, (axis, one, other, raw, corrected) in enumerate(columns)
+    ]
+    return Comparison(first, second, rows, correction, panel.left_out)

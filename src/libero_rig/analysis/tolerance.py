@@ -1,0 +1,78 @@
+"""The harshest level of each fault that a policy passes before its first failure."""
+
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from libero_rig.analysis.permutation import TIE
+from libero_rig.analysis.rates import Rate
+from libero_rig.faults import ControlRate, Ladders, load_ladders
+from libero_rig.suites import NOMINAL_HZ
+
+# "relative" is a share of the policy's own nominal rate.
+THRESHOLDS = {"relative": 0.90, "absolute": 0.80}
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    """How far a policy gets up one ladder, among the levels that ran."""
+
+    policy: str | None
+    axis: str
+    # Control rate also has "slower" and "faster"; None is the whole ladder, in level order.
+    side: str | None
+    criterion: str
+    # The harshest level passed, and the first one failed.
+    passed: int | None
+    failed: int | None
+    # In physical units: "10°", "≥ 20°" if all passed, "< 2°" if the first failed.
+    text: str
+    # Whether a level that decides it lacks tasks.
+    partial: bool
+
+
+def tolerances(conditions: Iterable[Rate], ladders: Ladders | None = None) -> list[Tolerance]:
+    """Tolerances by both criteria, from the rows of `condition_rates`."""
+    ladders = ladders or load_ladders()
+    found = []
+    faulted = (row for row in conditions if row.level)
+    for (_, axis), rows in itertools.groupby(faulted, lambda row: (row.policy, str(row.axis))):
+        for side, rungs in _sides(axis, list(rows), ladders):
+            for criterion in THRESHOLDS:
+                usable = [row for row in rungs if criterion == "absolute" or row.ratio]
+                if usable:
+                    found.append(_climb(usable, side, criterion, ladders))
+    return found
+
+
+def passes(row: Rate, criterion: str) -> bool:
+    value = row.ratio.value if row.ratio and criterion == "relative" else row.rate
+    return value >= THRESHOLDS[criterion] - TIE
+
+
+def _sides(
+    axis: str, rows: list[Rate], ladders: Ladders
+) -> Iterator[tuple[str | None, list[Rate]]]:
+    yield None, rows
+    if axis == ControlRate.axis:
+        by_hz = sorted((ladders.magnitudes(axis, r.level)["hz"], r.level, r) for r in rows)
+        yield "slower", [row for hz, _, row in reversed(by_hz) if hz < NOMINAL_HZ]
+        yield "faster", [row for hz, _, row in by_hz if hz > NOMINAL_HZ]
+
+
+def _climb(rungs: Sequence[Rate], side: str | None, criterion: str, ladders: Ladders) -> Tolerance:
+    passed = list(itertools.takewhile(lambda row: passes(row, criterion), rungs))
+    failed = rungs[len(passed)] if len(passed) < len(rungs) else None
+    at_least, under = ("≤ ", "> ") if side == "slower" else ("≥ ", "< ")
+    sign = at_least if failed is None else "" if passed else under
+    shown = passed[-1] if passed else rungs[0]
+    return Tolerance(
+        policy=shown.policy,
+        axis=str(shown.axis),
+        side=side,
+        criterion=criterion,
+        passed=passed[-1].level if passed else None,
+        failed=failed.level if failed else None,
+        text=sign + ladders.label(str(shown.axis), shown.level),
+        partial=any(row.partial for row in rungs[: len(passed) + 1]),
+    )

@@ -1,0 +1,78 @@
+"""Names and numbers as a reader sees them."""
+
+import unicodedata
+from collections.abc import Iterable
+
+from libero_rig.analysis import Estimate, Rate, Tolerance
+from libero_rig.analysis.findings import Count
+from libero_rig.analysis.tolerance import THRESHOLDS
+
+CRITERIA = {
+    "relative": f"{THRESHOLDS['relative']:.0%} of its nominal success",
+    "absolute": f"{THRESHOLDS['absolute']:.0%} success",
+}
+_TITLES = {
+    "camera_fov": "Camera field of view",
+    "proprio_noise": "Proprioception noise",
+    "libero_spatial": "LIBERO-Spatial",
+    "libero_object": "LIBERO-Object",
+    "libero_goal": "LIBERO-Goal",
+    "libero_10": "LIBERO-10",
+    "all": "All suites",
+}
+
+
+def title(name: str) -> str:
+    """An axis or a suite."""
+    return _TITLES.get(name) or name.replace("_", " ").capitalize()
+
+
+def printable(text: str) -> str:
+    """Users' text without the control characters that steer a terminal or break a row."""
+    return "".join("\ufffd" if unicodedata.category(c) in ("Cc", "Cs") else c for c in text)
+
+
+def percent(value: float) -> str:
+    """A whole percentage that reads 0 or 100 only where that is exact."""
+    whole = round(100 * value)
+    return str(min(max(whole, 1), 99) if 0 < value < 1 else whole)
+
+
+def with_interval(found: Estimate | Rate) -> str:
+    value = found.rate if isinstance(found, Rate) else found.value
+    return f"{100 * value:.1f}% ({100 * found.low:.1f} to {100 * found.high:.1f})"
+
+
+def signed(value: float) -> str:
+    """A difference of rates, in points."""
+    return f"{round(100 * value, 1) + 0:+.1f}".replace("-", "−")
+
+
+def points(gap: Estimate) -> str:
+    return f"{signed(gap.value)} ({signed(gap.low)} to {signed(gap.high)})"
+
+
+def p_value(p: float) -> str:
+    return "p < 0.001" if p < 0.001 else f"p = {p:.3f}" if p < 0.1 else f"p = {p:.2f}"
+
+
+def listing(names: list[str] | tuple[str, ...]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def tally(count: Count) -> str:
+    parts = [f"{counted(count.scored, 'episode')} scored"]
+    parts += [f"{count.missing:,} missing"] * bool(count.missing)
+    parts += [f"{count.errors:,} ended in an error"] * bool(count.errors)
+    return ", ".join(parts)
+
+
+def tolerated(limits: Iterable[Tolerance], axis: str) -> str:
+    """One policy's tolerance by one criterion. Control rate is given by side, slower first."""
+    found = [limit for limit in limits if limit.axis == axis]
+    shown = [limit for limit in found if limit.side] or found
+    return " to ".join(limit.text + "*" * limit.partial for limit in shown)
