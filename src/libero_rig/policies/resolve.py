@@ -1,0 +1,54 @@
+"""From what the user names as POLICY to a source of that policy."""
+
+import dataclasses
+import importlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from libero_rig.errors import InputError, require_name
+from libero_rig.policies import local
+from libero_rig.policies.base import Policy, PolicySource, Traits
+
+BUILT_IN = ("scripted", "witness")
+
+
+def resolve_policy(
+    policy: str | object,
+    *,
+    name: str | None = None,
+    servers: Sequence[str] = (),
+    arguments: Mapping[str, str] | None = None,
+    wait_s: float = 0.0,
+) -> PolicySource:
+    """`policy` is a name, a profile's `.toml`, `file.py:name`, `module:name` or a Python object.
+
+    Each of `servers` is `[SUITE=]URL`; `wait_s` is how long they may take to come up.
+    """
+    arguments = dict(arguments or {})
+    if servers:
+        raise InputError("This policy runs here, with no server. Leave out --server.")
+    if isinstance(policy, PolicySource):
+        return Renamed(policy, name) if name else policy
+    if not isinstance(policy, str):
+        return local.from_object(policy, name, arguments)
+    if ":" in policy:
+        return local.from_reference(policy, name, arguments)
+    if policy.endswith(".py"):
+        raise InputError(f"Name the function or class too, as in {policy}:act.")
+    require_name("policy", policy, BUILT_IN)
+    if arguments:
+        raise InputError(f"{policy} takes no arguments. Leave out --arg.")
+    scripted = importlib.import_module("libero_rig.policies.scripted")
+    return resolve_policy(scripted.ScriptedSource(witness=policy == "witness"), name=name)
+
+
+@dataclass(frozen=True)
+class Renamed(PolicySource):
+    source: PolicySource
+    name: str
+
+    def traits(self) -> Traits:
+        return dataclasses.replace(self.source.traits(), name=self.name)
+
+    def load(self) -> Policy:
+        return self.source.load()
