@@ -90,7 +90,7 @@ class Model:
         self._keeps_state = hasattr(target, "reset")
         self._turn = threading.Lock()
         if self._build:
-            self._policy = self._build()
+            self._policy: Any = self._build()
         else:
             self._policy = functools.partial(target, **arguments) if arguments else target
         if not (callable(self._policy) or hasattr(self._policy, "act")):
