@@ -15,22 +15,23 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # No fast-math: results must not depend on how the compiler orders a sum. No reference counts
 # either, which cost more than a small function's work; so compiled code can't allocate.
-_OPTIONS = {"error_model": "numpy", "nogil": True, "_nrt": False}
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "nogil": True, "_nrt": False}
 
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls, and keep the result in our cache."""
-    users_folder = numba.config.CACHE_DIR
-    numba.config.CACHE_DIR = str(_kernel_folder(Path(inspect.getfile(function)).parent))
+    config = vars(numba.config)
+    users_folder = config["CACHE_DIR"]
+    config["CACHE_DIR"] = str(_kernel_folder(Path(inspect.getfile(function)).parent))
     try:
         return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
     finally:
-        numba.config.CACHE_DIR = users_folder
+        config["CACHE_DIR"] = users_folder
 
 
 def step(function: Function) -> Function:
     """Compile a part of a kernel, which LLVM inlines into its caller."""
-    wrapperless = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    wrapperless: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
     return cast(Function, numba.njit(forceinline=True, **wrapperless, **_OPTIONS)(function))
 
 

@@ -96,7 +96,7 @@ class RigEnv(gymnasium.Env[dict[str, Any], np.ndarray]):
         options = options or {}
         for name in options:
             require_name("reset option", name, RESET_OPTIONS)
-        start = options["start"] if "start" in options else self.np_random.integers(len(STARTS))
+        start: Any = options["start"] if "start" in options else self.np_random.integers(len(STARTS))
         entry = self._manifest.entry(self._key._replace(start=start))
         fixtures = self._checked_fixtures(options.get("fixtures", {}), entry.fixtures)
         state = options.get("state")

@@ -1,6 +1,6 @@
 """An observation: a dict whose images are drawn when first read."""
 
-from collections.abc import Callable, Iterator, MutableMapping
+from collections.abc import Callable, ItemsView, Iterator, ValuesView
 from typing import Any, NamedTuple
 
 
@@ -8,30 +8,37 @@ class Deferred(NamedTuple):
     compute: Callable[[], Any]
 
 
-class Observation(MutableMapping[str, Any], dict[str, Any]):  # type: ignore[misc]
+class Observation(dict[str, Any]):
     """Stock's keys and values. An image shows this observation's instant, however late it is read.
 
-    It is a real dict because Gymnasium requires one. MutableMapping comes first so that `get`,
-    `items`, `pop` and the rest all read through `__getitem__`.
+    It is a real dict because Gymnasium requires one.
     """
 
     def __getitem__(self, key: str) -> Any:
-        value = dict.__getitem__(self, key)
+        value = super().__getitem__(key)
         if isinstance(value, Deferred):
             value = self[key] = value.compute()
         return value
 
     def __iter__(self) -> Iterator[str]:
-        # Defined here so that dict(...) and ** don't copy the raw values.
-        return dict.__iter__(self)
+        # Defining this stops dict(...) and ** from copying the raw values.
+        return super().__iter__()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return dict, (dict(self),)
 
     def copy(self) -> "Observation":
-        return Observation(dict.items(self))
+        return Observation(super().items())
 
-    __setitem__ = dict.__setitem__
-    __delitem__ = dict.__delitem__
-    __contains__ = dict.__contains__
-    __len__ = dict.__len__
+    def get(self, key: str, default: Any = None, /) -> Any:
+        return self[key] if key in self else default  # noqa: SIM401
+
+    def pop(self, key: str, /, *default: Any) -> Any:
+        self.get(key)
+        return super().pop(key, *default)
+
+    def items(self) -> Any:
+        return ItemsView(self)
+
+    def values(self) -> Any:
+        return ValuesView(self)

@@ -95,19 +95,15 @@ def rotation_matrix(vector: Triple) -> Matrix:
     y = np.float32(vector[1] / angle * sine)
     z = np.float32(vector[2] / angle * sine)
     norm = np.float32(np.float64(w * w) + np.float64(x * x) + np.float64(y * y) + np.float64(z * z))
-    factor = np.float32(math.sqrt(np.float64(np.float32(2) / norm)))
-    w, x, y, z = w * factor, x * factor, y * factor, z * factor
-    one = np.float32(1)
+    factor = math.sqrt(2 / np.float64(norm))
+    w, x = np.float32(w * factor), np.float32(x * factor)
+    y, z = np.float32(y * factor), np.float32(z * factor)
+    xx, yy, zz = np.float64(x * x), np.float64(y * y), np.float64(z * z)
     return (
-        _widen(one - y * y - z * z, x * y - z * w, x * z + y * w),
-        _widen(x * y + z * w, one - x * x - z * z, y * z - x * w),
-        _widen(x * z - y * w, y * z + x * w, one - x * x - y * y),
+        (1 - yy - zz, np.float64(x * y - z * w), np.float64(x * z + y * w)),
+        (np.float64(x * y + z * w), 1 - xx - zz, np.float64(y * z - x * w)),
+        (np.float64(x * z - y * w), np.float64(y * z + x * w), 1 - xx - yy),
     )
-
-
-@step
-def _widen(x: np.float32, y: np.float32, z: np.float32) -> Triple:
-    return np.float64(x), np.float64(y), np.float64(z)
 
 
 @step

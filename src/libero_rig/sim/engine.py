@@ -15,7 +15,7 @@ _LIBRARY = ctypes.CDLL(str(next(Path(mujoco.__file__).parent.glob("libmujoco.*")
 
 
 def _stage(name: str) -> Any:
-    """A function of (model, data). Bound by name, as Numba won't cache code that holds a pointer."""
+    """A function of (model, data). Bound by name: Numba won't cache code holding a pointer."""
     llvmlite.binding.add_symbol(name, ctypes.cast(getattr(_LIBRARY, name), ctypes.c_void_p).value)
     return types.ExternalFunction(name, types.void(types.intp, types.intp))
 
@@ -45,6 +45,7 @@ class Engine(NamedTuple):
     data: int
     qpos: np.ndarray
     qvel: np.ndarray
+    warm_start: np.ndarray
     ctrl: np.ndarray
     ctrl_range: np.ndarray
     bias_force: np.ndarray
@@ -72,6 +73,7 @@ def bind(model: mujoco.MjModel, data: mujoco.MjData) -> Engine:
         data=data._address,
         qpos=data.qpos,
         qvel=data.qvel,
+        warm_start=data.qacc_warmstart,
         ctrl=data.ctrl,
         ctrl_range=model.actuator_ctrlrange,
         bias_force=data.qfrc_bias,
@@ -92,7 +94,8 @@ def bind(model: mujoco.MjModel, data: mujoco.MjData) -> Engine:
 
 
 def _view(address: int, dtype: np.dtype, count: int) -> np.ndarray:
-    return np.frombuffer((ctypes.c_char * (count * dtype.itemsize)).from_address(address), dtype)
+    memory = (ctypes.c_char * (count * dtype.itemsize)).from_address(address)
+    return np.frombuffer(memoryview(memory), dtype)
 
 
 def restore_model(model: mujoco.MjModel, original: mujoco.MjModel) -> None:

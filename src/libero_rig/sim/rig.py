@@ -9,6 +9,7 @@ import numpy as np
 
 from libero_rig.sim import engine
 from libero_rig.sim.controller import ARM, JOINTS, MEMORY
+from libero_rig.sim.resting import make_rest
 from libero_rig.sim.rotations import Vector, compose, quat_about, rotate, rotate_columns, unit
 from libero_rig.sim.stepping import SAMPLE, Machine, advance
 from libero_rig.suites import NOMINAL_HZ, SCENE_CAMERA
@@ -20,6 +21,9 @@ GRIP_SITE = "gripper0_grip_site"
 PADS = ("gripper0_finger1_pad_collision", "gripper0_finger2_pad_collision")
 FINGERS = ("gripper0_finger1_collision", "gripper0_finger2_collision")
 UP = (0.0, 0.0, 1.0)
+# Stock solves each substep three times, each from the last answer, and so gets far below MuJoCo's
+# default of 1e-8. Solving once at that default would leave landed objects 1e-7 m from stock's.
+SOLVER_TOLERANCE = 1e-14
 NO_ERRORS = np.zeros((0, 6))
 IDLE = np.zeros(7)
 
@@ -51,6 +55,7 @@ class Rig:
             sample=np.zeros(1, SAMPLE),
             poses=np.zeros((model.nbody + model.ncam, 12)),
             is_fingertip=np.zeros(model.ngeom, bool),
+            rest=make_rest(model),
         )
         self.machine.is_fingertip[[model.geom(name).id for name in PADS + FINGERS]] = True
         arm = self.machine.arm[0]
@@ -64,6 +69,7 @@ class Rig:
         engine.restore_model(self.model, self.scene.model)
         # A diverged simulation is to end the episode, not to start over in silence.
         self.model.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_AUTORESET
+        self.model.opt.tolerance = SOLVER_TOLERANCE
         self.loop = Loop()
         self.fingertip_friction = 1.0
         for name, pose in fixtures.items():

@@ -6,7 +6,7 @@ import numpy as np
 
 from libero_rig.compiled import kernel, step
 from libero_rig.sim import algebra as la
-from libero_rig.sim import controller
+from libero_rig.sim import controller, resting
 from libero_rig.sim.controller import JOINTS, Record
 from libero_rig.sim.engine import (
     Engine,
@@ -42,6 +42,7 @@ class Machine(NamedTuple):
     # A row for each body, then each camera: its position and rotation matrix when sampled.
     poses: np.ndarray
     is_fingertip: np.ndarray
+    rest: resting.Rest
 
 
 @kernel
@@ -59,38 +60,63 @@ def advance(
     `feedback_errors` has a row of six for each substep, or none. With no substeps, this samples
     the state as it stands, as stock does on loading a start.
     """
-    engine, arm, memory = machine.engine, machine.arm[0], machine.memory[0]
+    engine, arm, rest = machine.engine, machine.arm[0], machine.rest
     for substep in range(substeps):
-        mj_step1(engine.model, engine.data)
-        if fingertip_friction != 1:
-            _scale_friction(engine, machine.is_fingertip, fingertip_friction)
-        if arm.skip_measurement:
-            arm.skip_measurement = False
-        else:
-            controller.measure(engine, arm)
-        if len(feedback_errors):
-            controller.disturb_measurement(arm, feedback_errors[substep])
+        is_holding = 0 < substep < substeps - 1
+        _find_contacts(machine, is_holding, fingertip_friction)
+        _measure(machine, feedback_errors, substep)
         if substep == 0:
-            fault = la.matrix(command_map.reshape(9))
-            if absolute:
-                controller.aim_at_pose(arm, memory, action, fault)
-            else:
-                controller.aim_by_delta(arm, memory, action, fault)
-        controller.drive_arm(engine, arm, memory)
-        controller.drive_gripper(engine, memory, action[6])
+            _aim(machine, action, absolute, command_map)
+        controller.drive_arm(engine, arm, machine.memory[0])
+        controller.drive_gripper(engine, machine.memory[0], action[6])
         mj_step2(engine.model, engine.data)
+        if substep == 0:
+            resting.hold_still_trees(engine, rest)
+        elif is_holding:
+            resting.put_back_held(engine, rest)
         if has_warned(engine):
+            resting.release_all(engine, rest)
             return False
         # Stock's sensors fire after the last substep but one.
         if substep == substeps - 2:
+            resting.release_all(engine, rest)
             _take_sample(machine)
     if substeps == 0:
         controller.measure(engine, arm)
         _take_sample(machine)
-    sample = machine.sample[0]
-    la.copy(sample.controller_pos, engine.site_pos[arm.grip_site])
-    la.copy(sample.controller_mat, engine.site_mat[arm.grip_site])
+    la.copy(machine.sample[0].controller_pos, engine.site_pos[arm.grip_site])
+    la.copy(machine.sample[0].controller_mat, engine.site_mat[arm.grip_site])
     return True
+
+
+@step
+def _find_contacts(machine: Machine, is_holding: bool, fingertip_friction: float) -> None:
+    engine = machine.engine
+    mj_step1(engine.model, engine.data)
+    while is_holding and resting.release_touched(engine, machine.rest):
+        mj_step1(engine.model, engine.data)
+    if fingertip_friction != 1:
+        _scale_friction(engine, machine.is_fingertip, fingertip_friction)
+
+
+@step
+def _measure(machine: Machine, feedback_errors: np.ndarray, substep: int) -> None:
+    arm = machine.arm[0]
+    if arm.skip_measurement:
+        arm.skip_measurement = False
+    else:
+        controller.measure(machine.engine, arm)
+    if len(feedback_errors):
+        controller.disturb_measurement(arm, feedback_errors[substep])
+
+
+@step
+def _aim(machine: Machine, action: np.ndarray, absolute: bool, command_map: np.ndarray) -> None:
+    fault = la.triple(command_map[0], 0), la.triple(command_map[1], 0), la.triple(command_map[2], 0)
+    if absolute:
+        controller.aim_at_pose(machine.arm[0], machine.memory[0], action, fault)
+    else:
+        controller.aim_by_delta(machine.arm[0], machine.memory[0], action, fault)
 
 
 @step

@@ -97,9 +97,10 @@ def _condition(env: Any, verb: str, subject: str, target: str | None = None) -> 
         return _joint_condition(env, verb, subject)
     region = env.object_sites_dict.get(target)
     if region is None:
-        return {"on": OnObject}[verb](subject, target)
+        return OnObject(subject, target)
     x, y, z = map(float, region.size)
-    return {"on": OnRegion, "in": InRegion}[verb](subject, target, (x, y, z), region.parent_name)
+    place = (subject, target, (x, y, z), region.parent_name)
+    return OnRegion(*place) if verb == "on" else InRegion(*place)
 
 
 def _joint_condition(env: Any, verb: str, subject: str) -> JointWithin:

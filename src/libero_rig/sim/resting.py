@@ -1,0 +1,122 @@
+"""Leaves out of a substep the objects that have come to a dead stop.
+
+Most of a step's cost is the contacts of things that lie still on the table. A kinematic tree (an
+object, a drawer, a knob) that no longer moves is held where it is, and collides only with moving
+ones; their first touch releases it, before any force is computed. A control step's first and last
+substeps always take in everything, so nothing here outlives a step or shows in MuJoCo's data.
+"""
+
+from typing import NamedTuple
+
+import mujoco
+import numpy as np
+
+from libero_rig.compiled import step
+from libero_rig.sim.engine import Engine
+
+# In m/s or rad/s. Holding such a tree for the longest episode misplaces it by under 3e-10.
+STILL_SPEED = 1e-11
+STILL_ACCELERATION = 1e-9
+ARM_TREE = 0
+
+
+class Rest(NamedTuple):
+    # For each body, geom, velocity and position, its tree. Static ones have −1, which indexes the
+    # last element of `held`: that one is always set.
+    body_tree: np.ndarray
+    geom_tree: np.ndarray
+    dof_tree: np.ndarray
+    qpos_tree: np.ndarray
+    held: np.ndarray
+    # MuJoCo's test of whether two bodies may collide: either's type and the other's affinity.
+    body_type: np.ndarray
+    # The values to go back to.
+    own_body_type: np.ndarray
+    qpos: np.ndarray
+    qvel: np.ndarray
+    warm_start: np.ndarray
+
+
+def make_rest(model: mujoco.MjModel) -> Rest:
+    body_tree = model.body_treeid.copy()
+    joint_sizes = np.diff(model.jnt_qposadr, append=model.nq)
+    return Rest(
+        body_tree=body_tree,
+        geom_tree=body_tree[model.geom_bodyid],
+        dof_tree=model.dof_treeid.copy(),
+        qpos_tree=np.repeat(body_tree[model.jnt_bodyid], joint_sizes),
+        held=np.arange(model.ntree + 1) == model.ntree,
+        body_type=model.body_contype,
+        own_body_type=model.body_contype.copy(),
+        qpos=np.zeros(model.nq),
+        qvel=np.zeros(model.nv),
+        warm_start=np.zeros(model.nv),
+    )
+
+
+@step
+def hold_still_trees(engine: Engine, rest: Rest) -> None:
+    """Call after a substep that took in everything."""
+    for tree in range(len(rest.held)):
+        rest.held[tree] = tree != ARM_TREE
+    for dof in range(len(engine.qvel)):
+        rest.qvel[dof], rest.warm_start[dof] = engine.qvel[dof], engine.warm_start[dof]
+        if abs(engine.qvel[dof]) > STILL_SPEED or abs(engine.warm_start[dof]) > STILL_ACCELERATION:
+            rest.held[rest.dof_tree[dof]] = False
+    for index in range(len(engine.qpos)):
+        rest.qpos[index] = engine.qpos[index]
+    for body in range(len(rest.body_type)):
+        rest.own_body_type[body] = rest.body_type[body]
+    while release_touched(engine, rest):
+        pass
+    _set_collisions(rest)
+
+
+@step
+def release_touched(engine: Engine, rest: Rest) -> bool:
+    """Release held trees that a moving one touches. If any, contacts must be found again."""
+    released = False
+    for index in range(engine.contact_count[0]):
+        geoms = engine.contacts[index].geom
+        first, second = rest.geom_tree[geoms[0]], rest.geom_tree[geoms[1]]
+        if first >= 0 and second >= 0 and rest.held[first] != rest.held[second]:
+            _release(engine, rest, first if rest.held[first] else second)
+            released = True
+    if released:
+        _set_collisions(rest)
+    return released
+
+
+@step
+def put_back_held(engine: Engine, rest: Rest) -> None:
+    """Undo the substep for held trees, which had nothing to stand on."""
+    for index in range(len(engine.qpos)):
+        if rest.held[rest.qpos_tree[index]]:
+            engine.qpos[index] = rest.qpos[index]
+    for dof in range(len(engine.qvel)):
+        if rest.held[rest.dof_tree[dof]]:
+            engine.qvel[dof] = rest.qvel[dof]
+
+
+@step
+def release_all(engine: Engine, rest: Rest) -> None:
+    for tree in range(len(rest.held) - 1):
+        if rest.held[tree]:
+            _release(engine, rest, tree)
+    for body in range(len(rest.body_type)):
+        rest.body_type[body] = rest.own_body_type[body]
+
+
+@step
+def _release(engine: Engine, rest: Rest, tree: int) -> None:
+    rest.held[tree] = False
+    for dof in range(len(engine.qvel)):
+        if rest.dof_tree[dof] == tree:
+            engine.warm_start[dof] = rest.warm_start[dof]
+
+
+@step
+def _set_collisions(rest: Rest) -> None:
+    # Moving bodies get every bit, since a finger has none of its own; geoms still filter exactly.
+    for body in range(len(rest.body_type)):
+        rest.body_type[body] = 0 if rest.held[rest.body_tree[body]] else -1
