@@ -1,6 +1,7 @@
 """One episode: a pure function of its manifest entry, its settings and its actions."""
 
 import math
+from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import partial
 from typing import Literal
@@ -26,7 +27,9 @@ ACTION_SIZE = 7
 MAX_SECONDS = 600.0
 # Far past any reach or turn that means something, and small enough that no product overflows.
 MAX_COMMAND = 1e6
-CHECKPOINT_FIELDS = mujoco.mjtState.mjSTATE_FULLPHYSICS | mujoco.mjtState.mjSTATE_WARMSTART
+# Settled starts, 6 KB each. Most faults act only afterwards, so their episodes share one.
+_SETTLED: dict[Hashable, tuple[np.ndarray, np.ndarray, np.ndarray, bool]] = {}
+MAX_SETTLED = 4000
 
 # Why an episode failed at once.
 Flag = Literal["nan_action", "diverged"]
@@ -80,12 +83,10 @@ class Episode:
 
         self.rig.restore(entry.fixtures)
         self._apply_faults(after_settling=False)
-        self.rig.load_state(self.rig.scene.starts[entry.key.start] if state is None else state)
-        self._burner_lit = self.judge.burner_is_lit()
-        idle = np.array([0.0] * 6 + [self.settings.settle_gripper])
-        for _ in range(self.settings.settle_steps):
-            self._advance(idle, absolute=False, substeps=round(SUBSTEP_HZ / NOMINAL_HZ))
+        self._burner_lit = False
+        self._start(state)
         self._apply_faults(after_settling=True)
+        self.rig.refresh()
 
         seconds = self.settings.max_seconds or BUDGET_S[entry.key.suite]
         self.max_steps = max(1, round(seconds * self.rig.loop.hz))
@@ -133,27 +134,42 @@ class Episode:
 
     def view(self, camera: str) -> View:
         """What a camera faced when the sensors were last sampled."""
-        model, poses = self.rig.model, self.rig.machine.poses.copy()
-        lens = model.camera(camera)
-        body_poses, camera_pose = poses[: model.nbody], poses[model.nbody + lens.id]
-        return View(self.rig.scene, body_poses, camera_pose, lens.fovy.item(), self._burner_lit)
+        rig = self.rig
+        fov_degrees = rig.model.camera(camera).fovy.item()
+        body_poses = rig.machine.poses.copy()
+        return View(rig.scene, body_poses, rig.camera_pose(camera), fov_degrees, self._burner_lit)
 
     def checkpoint(self) -> np.ndarray:
-        """The state between two steps: time, qpos, qvel, the solver's and the controller's."""
-        model, data = self.rig.model, self.rig.data
-        physics = np.empty(mujoco.mj_stateSize(model, CHECKPOINT_FIELDS))
-        mujoco.mj_getState(model, data, physics, CHECKPOINT_FIELDS)
-        return np.concatenate([physics, self.rig.machine.memory.view(float)])
+        return self.rig.checkpoint()
 
     def resume(self, checkpoint: np.ndarray, actions: ArrayLike) -> None:
         """Go to a checkpoint that was taken after `actions`. Observations follow from next step."""
-        memory = self.rig.machine.memory.view(float)
-        physics, memory[:] = checkpoint[: -len(memory)], checkpoint[-len(memory) :]
-        mujoco.mj_setState(self.rig.model, self.rig.data, physics.copy(), CHECKPOINT_FIELDS)
-        self.rig.forget_warnings()
+        self.rig.load_checkpoint(checkpoint)
         self.actions = [as_action(action) for action in np.asarray(actions)]
         self.rig.machine.arm["skip_measurement"] = not (self.actions or self.settings.settle_steps)
         self.success, self.flag = False, None
+
+    def _start(self, state: np.ndarray | None) -> None:
+        """Load the start and settle it, or take it from an episode that has done just that."""
+        rig, entry, settings = self.rig, self.entry, self.settings
+        is_shared = state is None and all(fault.after_settling for fault in entry.faults)
+        fixtures = np.array(list(entry.fixtures.values())).tobytes()
+        key = rig.scene, entry.key.start, fixtures, settings.settle_steps, settings.settle_gripper
+        if is_shared and key in _SETTLED:
+            checkpoint, rig.machine.sample[:], rig.machine.poses[:], self._burner_lit = _SETTLED[
+                key
+            ]
+            mujoco.mj_resetData(rig.model, rig.data)
+            rig.load_checkpoint(checkpoint)
+            return
+        rig.load_state(rig.scene.starts[entry.key.start] if state is None else state)
+        self._burner_lit = self.judge.burner_is_lit()
+        idle = np.array([0.0] * 6 + [settings.settle_gripper])
+        for _ in range(settings.settle_steps):
+            self._advance(idle, absolute=False, substeps=round(SUBSTEP_HZ / NOMINAL_HZ))
+        if is_shared and settings.settle_steps and not self.flag and len(_SETTLED) < MAX_SETTLED:
+            sample, poses = rig.machine.sample.copy(), rig.machine.poses.copy()
+            _SETTLED[key] = rig.checkpoint(), sample, poses, self._burner_lit
 
     def _apply_faults(self, *, after_settling: bool) -> None:
         # In one fixed order, so that the order in which they were listed changes no bit.

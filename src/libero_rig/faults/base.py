@@ -40,6 +40,7 @@ class Fault(ABC):
     signed: ClassVar[bool] = False
     # Whether a camera's first frame shows it; the paper calls the others latent.
     observable: ClassVar[bool] = False
+    # Whether it is applied once the scene has settled. Such faults share one settled start.
     after_settling: ClassVar[bool] = False
     scored: ClassVar[bool] = True
     suites: ClassVar[tuple[str, ...]] = SUITES

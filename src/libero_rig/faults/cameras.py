@@ -25,6 +25,7 @@ class CameraOrientation(Fault):
     limits = {"degrees": (0, 180)}
     directions = tuple({"about": diagonal} for diagonal in DIAGONALS)
     observable = True
+    after_settling = True
 
     def apply(self, rig: Rig) -> None:
         rig.turn_camera(SCENE_CAMERA, self.about, math.radians(self.degrees))
@@ -43,6 +44,7 @@ class CameraPosition(Fault):
     limits = {"degrees": (0, 90)}
     directions = tuple({"heading_degrees": h} for h in (0, 180, 90, 270, 45, 225, 135, 315))
     observable = True
+    after_settling = True
 
     def apply(self, rig: Rig) -> None:
         angle, heading = math.radians(self.degrees), math.radians(self.heading_degrees)
@@ -62,6 +64,7 @@ class CameraFov(Fault):
     limits = {"percent": (-90, 200)}
     signed = True
     observable = True
+    after_settling = True
 
     def apply(self, rig: Rig) -> None:
         rig.model.camera(SCENE_CAMERA).fovy[0] *= 1 + self.percent / 100
@@ -91,6 +94,7 @@ class WristCamera(Fault):
         {"along": (0, 1, -1), "about": (-1, -2, -2)},
     )
     observable = True
+    after_settling = True
 
     def apply(self, rig: Rig) -> None:
         rig.slide_camera(WRIST_CAMERA, self.along, self.mm / 1000)

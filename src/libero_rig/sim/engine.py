@@ -22,6 +22,9 @@ def _stage(name: str) -> Any:
 
 mj_step1 = _stage("mj_step1")
 mj_step2 = _stage("mj_step2")
+mj_fwdActuation = _stage("mj_fwdActuation")
+mj_fwdAcceleration = _stage("mj_fwdAcceleration")
+mj_fwdConstraint = _stage("mj_fwdConstraint")
 mj_makeConstraint = _stage("mj_makeConstraint")
 mj_referenceConstraint = _stage("mj_referenceConstraint")
 
@@ -57,8 +60,6 @@ class Engine(NamedTuple):
     body_mat: np.ndarray
     site_pos: np.ndarray
     site_mat: np.ndarray
-    camera_pos: np.ndarray
-    camera_mat: np.ndarray
     warning_counts: np.ndarray
     contact_count: np.ndarray
     contacts: np.ndarray
@@ -85,8 +86,6 @@ def bind(model: mujoco.MjModel, data: mujoco.MjData) -> Engine:
         body_mat=data.xmat,
         site_pos=data.site_xpos,
         site_mat=data.site_xmat,
-        camera_pos=data.cam_xpos,
-        camera_mat=data.cam_xmat,
         warning_counts=data.warning.number,
         contact_count=_view(energy + _NCON_OFFSET, np.dtype("i4"), 1),
         contacts=_view(arena, CONTACT, model.narena // CONTACT.itemsize),

@@ -12,6 +12,7 @@ import mujoco
 import numpy as np
 
 from libero_rig.compiled import step
+from libero_rig.sim.algebra import copy
 from libero_rig.sim.engine import Engine
 
 # In m/s or rad/s. Holding such a tree for the longest episode misplaces it by under 3e-10.
@@ -22,11 +23,12 @@ ARM_TREE = 0
 
 class Rest(NamedTuple):
     # For each body, geom, velocity and position, its tree. Static ones have −1, which indexes the
-    # last element of `held`: that one is always set.
+    # last element of `still` and `held`: that one is always set.
     body_tree: np.ndarray
     geom_tree: np.ndarray
     dof_tree: np.ndarray
     qpos_tree: np.ndarray
+    still: np.ndarray
     held: np.ndarray
     # MuJoCo's test of whether two bodies may collide: either's type and the other's affinity.
     body_type: np.ndarray
@@ -45,6 +47,7 @@ def make_rest(model: mujoco.MjModel) -> Rest:
         geom_tree=body_tree[model.geom_bodyid],
         dof_tree=model.dof_treeid.copy(),
         qpos_tree=np.repeat(body_tree[model.jnt_bodyid], joint_sizes),
+        still=np.zeros(model.ntree + 1, bool),
         held=np.arange(model.ntree + 1) == model.ntree,
         body_type=model.body_contype,
         own_body_type=model.body_contype.copy(),
@@ -57,16 +60,12 @@ def make_rest(model: mujoco.MjModel) -> Rest:
 @step
 def hold_still_trees(engine: Engine, rest: Rest) -> None:
     """Call after a substep that took in everything."""
-    for tree in range(len(rest.held)):
-        rest.held[tree] = tree != ARM_TREE
-    for dof in range(len(engine.qvel)):
-        rest.qvel[dof], rest.warm_start[dof] = engine.qvel[dof], engine.warm_start[dof]
-        if abs(engine.qvel[dof]) > STILL_SPEED or abs(engine.warm_start[dof]) > STILL_ACCELERATION:
-            rest.held[rest.dof_tree[dof]] = False
-    for index in range(len(engine.qpos)):
-        rest.qpos[index] = engine.qpos[index]
-    for body in range(len(rest.body_type)):
-        rest.own_body_type[body] = rest.body_type[body]
+    _find_still(engine, rest)
+    copy(rest.held, rest.still)
+    copy(rest.qpos, engine.qpos)
+    copy(rest.qvel, engine.qvel)
+    copy(rest.warm_start, engine.warm_start)
+    copy(rest.own_body_type, rest.body_type)
     while release_touched(engine, rest):
         pass
     _set_collisions(rest)
@@ -103,8 +102,26 @@ def release_all(engine: Engine, rest: Rest) -> None:
     for tree in range(len(rest.held) - 1):
         if rest.held[tree]:
             _release(engine, rest, tree)
-    for body in range(len(rest.body_type)):
-        rest.body_type[body] = rest.own_body_type[body]
+    copy(rest.body_type, rest.own_body_type)
+
+
+@step
+def has_moving_contact(engine: Engine, rest: Rest) -> bool:
+    _find_still(engine, rest)
+    for index in range(engine.contact_count[0]):
+        geoms = engine.contacts[index].geom
+        if not (rest.still[rest.geom_tree[geoms[0]]] and rest.still[rest.geom_tree[geoms[1]]]):
+            return True
+    return False
+
+
+@step
+def _find_still(engine: Engine, rest: Rest) -> None:
+    for tree in range(len(rest.still)):
+        rest.still[tree] = tree != ARM_TREE
+    for dof in range(len(engine.qvel)):
+        if abs(engine.qvel[dof]) > STILL_SPEED or abs(engine.warm_start[dof]) > STILL_ACCELERATION:
+            rest.still[rest.dof_tree[dof]] = False
 
 
 @step

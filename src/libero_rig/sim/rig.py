@@ -21,9 +21,10 @@ GRIP_SITE = "gripper0_grip_site"
 PADS = ("gripper0_finger1_pad_collision", "gripper0_finger2_pad_collision")
 FINGERS = ("gripper0_finger1_collision", "gripper0_finger2_collision")
 UP = (0.0, 0.0, 1.0)
-# Stock solves each substep three times, each from the last answer, and so gets far below MuJoCo's
-# default of 1e-8. Solving once at that default would leave landed objects 1e-7 m from stock's.
-SOLVER_TOLERANCE = 1e-14
+CHECKPOINT_FIELDS = sum(
+    int(getattr(mujoco.mjtState, f"mjSTATE_{name}"))
+    for name in ("PHYSICS", "TIME", "WARMSTART", "CTRL")
+)
 NO_ERRORS = np.zeros((0, 6))
 IDLE = np.zeros(7)
 
@@ -53,7 +54,7 @@ class Rig:
             arm=np.zeros(1, ARM),
             memory=np.zeros(1, MEMORY),
             sample=np.zeros(1, SAMPLE),
-            poses=np.zeros((model.nbody + model.ncam, 12)),
+            poses=np.zeros((model.nbody, 12)),
             is_fingertip=np.zeros(model.ngeom, bool),
             rest=make_rest(model),
         )
@@ -69,7 +70,6 @@ class Rig:
         engine.restore_model(self.model, self.scene.model)
         # A diverged simulation is to end the episode, not to start over in silence.
         self.model.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_AUTORESET
-        self.model.opt.tolerance = SOLVER_TOLERANCE
         self.loop = Loop()
         self.fingertip_friction = 1.0
         for name, pose in fixtures.items():
@@ -80,7 +80,7 @@ class Rig:
         """As stock's `reset` then `set_init_state`. `state` is time, qpos, qvel."""
         model, data, machine = self.model, self.data, self.machine
         mujoco.mj_resetData(model, data)
-        self.forget_warnings()
+        self._forget_warnings()
         data.qpos[:JOINTS] = machine.arm["rest_pose"]
         self._sample_without_contacts()
         machine.memory[0] = (machine.arm["pos"][0], machine.arm["mat"][0], 0.0)
@@ -93,7 +93,35 @@ class Rig:
         machine.arm[:] = at_default_pose
         machine.arm["skip_measurement"] = True
 
-    def forget_warnings(self) -> None:
+    def checkpoint(self) -> np.ndarray:
+        """The state between two steps: time, qpos, qvel, the solver's and the controller's."""
+        physics = np.empty(mujoco.mj_stateSize(self.model, CHECKPOINT_FIELDS))
+        mujoco.mj_getState(self.model, self.data, physics, CHECKPOINT_FIELDS)
+        return np.concatenate([physics, self.machine.memory.view(float)])
+
+    def load_checkpoint(self, checkpoint: np.ndarray) -> None:
+        memory = self.machine.memory.view(float)
+        physics, memory[:] = checkpoint[: -len(memory)], checkpoint[-len(memory) :]
+        mujoco.mj_setState(self.model, self.data, physics.copy(), CHECKPOINT_FIELDS)
+        self.machine.arm["skip_measurement"] = False
+        self._forget_warnings()
+
+    def refresh(self) -> None:
+        """Bring MuJoCo's derived poses and contacts up to date. No later step depends on it."""
+        mujoco.mj_fwdPosition(self.model, self.data)
+
+    def camera_pose(self, name: str) -> np.ndarray:
+        """Where a camera was at the last sample: its position, then its rotation matrix."""
+        camera, pose = self.model.camera(name), np.empty(12)
+        body = self.machine.poses[camera.bodyid[0]]
+        mujoco.mju_mulMatVec3(pose[:3], body[3:], camera.pos)
+        pose[:3] += body[:3]
+        local = np.empty((3, 3))
+        mujoco.mju_quat2Mat(local.reshape(9), camera.quat)
+        mujoco.mju_mulMatMat(pose[3:].reshape(3, 3), body[3:].reshape(3, 3), local)
+        return pose
+
+    def _forget_warnings(self) -> None:
         # MuJoCo prints a warning, and logs it in the working folder, only while its count is zero.
         self.machine.engine.warning_counts[:] = 1
 
@@ -144,8 +172,7 @@ class Rig:
         model.body_pos[lifted & (model.body_parentid == 0), 2] += height_m
         free_joints = model.jnt_qposadr[model.jnt_type == mujoco.mjtJoint.mjJNT_FREE]
         self.data.qpos[free_joints + 2] += height_m
-        self.machine.poses[: model.nbody][lifted, 2] += height_m
-        mujoco.mj_kinematics(model, self.data)
+        self.machine.poses[lifted, 2] += height_m
 
     def scale_pads(self, face: float, thickness: float) -> None:
         model = self.model

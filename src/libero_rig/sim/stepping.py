@@ -11,6 +11,9 @@ from libero_rig.sim.controller import JOINTS, Record
 from libero_rig.sim.engine import (
     Engine,
     has_warned,
+    mj_fwdAcceleration,
+    mj_fwdActuation,
+    mj_fwdConstraint,
     mj_makeConstraint,
     mj_referenceConstraint,
     mj_step1,
@@ -39,7 +42,7 @@ class Machine(NamedTuple):
     arm: np.ndarray
     memory: np.ndarray
     sample: np.ndarray
-    # A row for each body, then each camera: its position and rotation matrix when sampled.
+    # A row for each body: its position and rotation matrix when sampled.
     poses: np.ndarray
     is_fingertip: np.ndarray
     rest: resting.Rest
@@ -64,6 +67,8 @@ def advance(
     for substep in range(substeps):
         is_holding = 0 < substep < substeps - 1
         _find_contacts(machine, is_holding, fingertip_friction)
+        if resting.has_moving_contact(engine, rest):
+            _warm_solver(engine)
         _measure(machine, feedback_errors, substep)
         if substep == 0:
             _aim(machine, action, absolute, command_map)
@@ -100,6 +105,19 @@ def _find_contacts(machine: Machine, is_holding: bool, fingertip_friction: float
 
 
 @step
+def _warm_solver(engine: Engine) -> None:
+    """Solve twice under the last torques, as stock's two calls of `mj_forward` do.
+
+    The solver stops at a tolerance, so where it starts moves a sliding object by 1e-7 m. Without a
+    moving contact it reaches the exact answer from anywhere.
+    """
+    mj_fwdActuation(engine.model, engine.data)
+    mj_fwdAcceleration(engine.model, engine.data)
+    mj_fwdConstraint(engine.model, engine.data)
+    mj_fwdConstraint(engine.model, engine.data)
+
+
+@step
 def _measure(machine: Machine, feedback_errors: np.ndarray, substep: int) -> None:
     arm = machine.arm[0]
     if arm.skip_measurement:
@@ -127,15 +145,9 @@ def _take_sample(machine: Machine) -> None:
     la.copy(sample.grip_pos, engine.site_pos[arm.grip_site])
     la.copy(sample.hand_quat, engine.body_quat[arm.hand_body])
     la.copy(sample.jacobian, arm.jacobian)
-    _copy_poses(machine.poses, engine.body_pos, engine.body_mat)
-    _copy_poses(machine.poses[len(engine.body_pos) :], engine.camera_pos, engine.camera_mat)
-
-
-@step
-def _copy_poses(poses: np.ndarray, positions: np.ndarray, matrices: np.ndarray) -> None:
-    for index in range(len(positions)):
-        la.copy(poses[index, :3], positions[index])
-        la.copy(poses[index, 3:], matrices[index])
+    for body in range(len(machine.poses)):
+        la.copy(machine.poses[body, :3], engine.body_pos[body])
+        la.copy(machine.poses[body, 3:], engine.body_mat[body])
 
 
 @step
