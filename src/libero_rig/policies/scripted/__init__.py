@@ -1,0 +1,65 @@
+"""The built-in policies `scripted` and `witness`, which are given true object poses."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from libero_rig.episode import Episode
+from libero_rig.policies.base import Actor, Briefing, Policy, PolicySource, Traits
+from libero_rig.policies.scripted.plan import solve
+from libero_rig.policies.scripted.poses import Pose
+from libero_rig.policies.scripted.servo import Servo
+from libero_rig.policies.scripted.world import World
+from libero_rig.sim.readings import read_arm
+from libero_rig.sim.rig import Loop
+
+
+@dataclass(frozen=True)
+class ScriptedSource(PolicySource, Policy):
+    """`scripted` believes that the rig is nominal. The witness is told the fault."""
+
+    witness: bool = False
+
+    def traits(self) -> Traits:
+        sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+        return Traits(
+            name="witness" if self.witness else "scripted",
+            identity={"witness": self.witness, "source": hashlib.sha256(sources).hexdigest()},
+            cameras=(),
+            privileged=True,
+        )
+
+    def load(self) -> Policy:
+        return self
+
+    def begin(self, briefing: Briefing) -> Actor:
+        assert briefing.episode, "a privileged policy is given its episode"
+        if self.witness:
+            return _Witness(briefing.episode)
+        return _Scripted(briefing.episode, Loop())
+
+
+class _Scripted(Actor):
+    def __init__(self, episode: Episode, believed: Loop) -> None:
+        self._world = World(episode)
+        self._servo = Servo(solve(self._world), believed)
+
+    def act(self, observation: Mapping[str, Any]) -> np.ndarray:
+        hand = Pose(observation["robot0_eef_pos"], observation["robot0_controller_mat"])
+        self._world.hand = hand
+        return self._servo.chunk(hand)
+
+
+class _Witness(_Scripted):
+    """Plans for the loop as it is. Noise is a fixed sequence, so knowing it removes it."""
+
+    def __init__(self, episode: Episode) -> None:
+        super().__init__(episode, episode.rig.loop)
+        self._machine = episode.rig.machine
+
+    def act(self, observation: Mapping[str, Any]) -> np.ndarray:
+        return super().act(read_arm(self._machine.sample[0], None))

@@ -1,0 +1,81 @@
+"""Clearance between sets of oriented boxes, which is what LIBERO's objects are made of.
+
+A set is an (n, 15) array: each row is a centre, three unit axes and three half sizes.
+"""
+
+import itertools
+import math
+
+import numpy as np
+
+from libero_rig.compiled import kernel, step
+from libero_rig.policies.scripted.poses import Pose
+from libero_rig.sim import algebra as la
+
+CENTRE, AXES, HALF = slice(0, 3), slice(3, 12), slice(12, 15)
+CORNER_SIGNS = np.array(list(itertools.product((-1.0, 1.0), repeat=3)))
+
+
+def aligned_box(low: tuple[float, ...], high: tuple[float, ...]) -> np.ndarray:
+    return np.concatenate([np.add(high, low) / 2, np.eye(3).ravel(), np.subtract(high, low) / 2])
+
+
+def moved(boxes: np.ndarray, pose: Pose) -> np.ndarray:
+    """Boxes given in the frame `pose`, in the world's frame."""
+    result = boxes.copy()
+    result[:, :12] = (boxes[:, :12].reshape(-1, 3) @ pose.mat.T).reshape(-1, 12)
+    result[:, CENTRE] += pose.pos
+    return result
+
+
+def corners(boxes: np.ndarray) -> np.ndarray:
+    """An (n, 8, 3) array."""
+    edges = boxes[:, AXES].reshape(-1, 3, 3) * boxes[:, HALF, None]
+    return boxes[:, None, CENTRE] + CORNER_SIGNS @ edges
+
+
+def clearance(boxes: np.ndarray, pose: Pose, obstacles: np.ndarray, enough_m: float) -> float:
+    """The gap, up to `enough_m`, from boxes carried at `pose`. An overlap is negative."""
+    return _smallest_gap(moved(boxes, pose), obstacles, enough_m)
+
+
+@kernel
+def _smallest_gap(boxes: np.ndarray, obstacles: np.ndarray, enough_m: float) -> float:
+    smallest = enough_m
+    for index in range(len(boxes)):
+        a = boxes[index]
+        half = la.triple(a, 12)
+        radius = math.sqrt(la.dot(half, half))
+        for other in range(len(obstacles)):
+            b = obstacles[other]
+            offset = la.subtract(la.triple(b, 0), la.triple(a, 0))
+            reach = radius + b[12] + b[13] + b[14] + max(smallest, 0.0)
+            if la.dot(offset, offset) < reach * reach:
+                smallest = min(smallest, _gap(a, b, offset, smallest))
+    return smallest
+
+
+@step
+def _gap(a: np.ndarray, b: np.ndarray, offset: la.Triple, enough_m: float) -> float:
+    """The widest gap on the 15 separating axes, which is never more than the true distance."""
+    widest = -math.inf
+    for index in range(15):
+        if index < 6:
+            axis = la.triple(b if index < 3 else a, 3 + 3 * (index % 3))
+        else:
+            axis = la.cross(la.triple(a, 3 * (index // 3 - 1)), la.triple(b, 3 + 3 * (index % 3)))
+        size = math.sqrt(la.dot(axis, axis))
+        if size > 1e-6:
+            gap = abs(la.dot(offset, axis)) - _extent(a, axis) - _extent(b, axis)
+            widest = max(widest, gap / size)
+        if widest >= enough_m:
+            break
+    return widest
+
+
+@step
+def _extent(box: np.ndarray, axis: la.Triple) -> float:
+    total = 0.0
+    for side in range(3):
+        total += box[12 + side] * abs(la.dot(la.triple(box, 3 + 3 * side), axis))
+    return total

@@ -1,0 +1,129 @@
+"""The ways to hold an item, from its shape alone."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from libero_rig.policies.scripted.boxes import AXES, CENTRE, HALF, corners, moved
+from libero_rig.policies.scripted.hand import HALF_OPEN, MAX_OPENING_M, OPEN, TIP_M, opening_m
+from libero_rig.policies.scripted.poses import (
+    HAND_DOWN,
+    UP,
+    Pose,
+    angle_between,
+    frame_with,
+    length,
+    rotation,
+)
+
+# Depths of the grip site under an item's top.
+DEEP_M, SHALLOW_M = 0.02, 0.007
+# An item needs this much less width than the fingers' opening.
+PLAY_M = 0.011
+# A vessel's rim is at least this far from its middle.
+HOLLOW_M = 0.025
+# Tilts of the hand about the line on which it closes.
+PITCHES_RAD = np.radians([0, -25, 25, -50, 50])
+# The last joint can't turn much further than this from its start.
+MAX_YAW_RAD = math.radians(115)
+
+
+class Pinch(NamedTuple):
+    """A place for the pads, in the item's frame."""
+
+    point: np.ndarray
+    across: np.ndarray
+    width_m: float
+    cost: float = 0.0
+
+
+class Grasp(NamedTuple):
+    hand: Pose
+    # How far the hand is open as it comes and goes.
+    grip: float
+    cost: float
+
+
+def grasps_of(boxes: np.ndarray, frame: Pose) -> list[Grasp]:
+    """Grasps of an item that stands in `frame`, cheapest first, with no regard to obstacles."""
+    grasps = []
+    tilts = [(abs(pitch), rotation(np.array([pitch, 0.0, 0.0]))) for pitch in PITCHES_RAD]
+    for pinch in _pinches(moved(boxes, frame.inverse())):
+        point = frame.pos + frame.mat @ pinch.point
+        for side in (1, -1):
+            level = frame.mat @ frame_with(side * pinch.across, -UP)
+            if angle_between(level, HAND_DOWN) > MAX_YAW_RAD:
+                continue
+            for pitch, tilt in tilts:
+                hand = Pose(point, level @ tilt)
+                cost = pinch.cost + pitch + strain(hand.mat)
+                grasps.append(Grasp(hand, OPEN, cost))
+                if pinch.width_m + 2 * PLAY_M < opening_m(HALF_OPEN):
+                    grasps.append(Grasp(hand, HALF_OPEN, cost + 0.4))
+    return sorted(grasps, key=lambda grasp: grasp.cost)
+
+
+def strain(hand_mat: np.ndarray) -> float:
+    """The cost of holding the hand away from its first orientation."""
+    angle = angle_between(hand_mat, HAND_DOWN)
+    return 0.3 * angle + 10 * max(0.0, angle - MAX_YAW_RAD)
+
+
+def _pinches(boxes: np.ndarray) -> Iterator[Pinch]:
+    points = corners(boxes)
+    tops = points[:, :, 2].max(axis=1)
+    crown = boxes[tops > tops.max() - 0.004]
+    middle = crown[:, CENTRE].mean(axis=0)
+    radius_m = np.hypot(*(crown[:, :2] - middle[:2]).T).min()
+    if radius_m > HOLLOW_M:
+        yield from _rim_pinches(crown, tops.max() - DEEP_M)
+        yield from _handle_pinches(boxes, middle, radius_m)
+    else:
+        deep = list(_body_pinches(points, DEEP_M))
+        # What is too wide to straddle may have a knob on its lid.
+        yield from deep or _body_pinches(points, SHALLOW_M)
+
+
+def _rim_pinches(walls: np.ndarray, height_m: float) -> Iterator[Pinch]:
+    for wall in walls:
+        normal = wall[AXES].reshape(3, 3)[wall[HALF].argmin()]
+        if abs(normal[2]) < 0.9:
+            upward = UP - normal * normal[2]
+            point = wall[CENTRE] + upward * (height_m - wall[2]) / upward[2]
+            yield Pinch(point, normal, 2 * wall[HALF].min())
+
+
+def _handle_pinches(boxes: np.ndarray, middle: np.ndarray, radius_m: float) -> Iterator[Pinch]:
+    offsets = boxes[:, :2] - middle[:2]
+    outermost = np.hypot(*offsets.T).argmax()
+    x, y = offsets[outermost]
+    if math.hypot(x, y) > radius_m + HOLLOW_M:
+        point = boxes[outermost, CENTRE].copy()
+        point[2] = corners(boxes)[outermost, :, 2].max() - 0.012
+        yield Pinch(point, np.array([-y, x, 0.0]), 0.018, cost=1.0)
+
+
+def _body_pinches(points: np.ndarray, depth_m: float) -> Iterator[Pinch]:
+    """Across the narrowest widths of what the fingers would straddle."""
+    top, bottom = points[:, :, 2].max(), points[:, :, 2].min()
+    height_m = max(top - depth_m, bottom + TIP_M + 0.002)
+    outline = points[points[:, :, 2].max(axis=1) > height_m - TIP_M].reshape(-1, 3)
+    pinches = []
+    for yaw in np.radians(range(0, 180, 15)):
+        turn = rotation(UP * yaw)
+        turned = outline @ turn
+        low, high = turned.min(axis=0), turned.max(axis=0)
+        point = turn @ (low + high) / 2
+        point[2] = height_m
+        pinches.append(Pinch(point, turn[:, 0], high[0] - low[0]))
+    narrowest_m = min(pinch.width_m for pinch in pinches)
+    for pinch in pinches:
+        if pinch.width_m < min(narrowest_m + 0.003, MAX_OPENING_M - PLAY_M):
+            yield pinch._replace(cost=100 * (pinch.width_m - narrowest_m))
+
+
+def is_too_flat_to_grasp(boxes: np.ndarray) -> bool:
+    size = np.ptp(corners(boxes).reshape(-1, 3), axis=0)
+    return bool(size[2] < 0.03 and length(size[:2]) > 2 * MAX_OPENING_M)

@@ -1,0 +1,53 @@
+"""Chooses the next skill from what the goal still lacks."""
+
+from collections.abc import Iterator
+
+from libero_rig.policies.scripted.carrying import carry, push
+from libero_rig.policies.scripted.grasps import is_too_flat_to_grasp
+from libero_rig.policies.scripted.hand import OPEN
+from libero_rig.policies.scripted.joints import close, open_drawer, turn_knob
+from libero_rig.policies.scripted.servo import Move
+from libero_rig.policies.scripted.spots import Placing
+from libero_rig.policies.scripted.world import World
+from libero_rig.tasks.description import Condition, InRegion, JointWithin, OnRegion
+
+# A drawer takes an item once it is this far out, and is opened to the second position.
+WIDE_ENOUGH_M, WIDE_OPEN_M = -0.125, -0.145
+# Past the goal's own bound, since a knob may turn back a little as it is let go.
+EXTRA_TURN_RAD = 0.15
+
+
+def solve(world: World) -> Iterator[Move]:
+    """Moves without end. A skill that fails leaves its condition unmet, and so is tried again."""
+    while True:
+        unmet = [condition for condition in world.goal if not world.holds(condition)]
+        if unmet:
+            yield from _skill_for(world, min(unmet, key=_urgency))
+        # Lets go, and lets things come to rest before the next look.
+        yield Move(world.hand, OPEN, within_m=1.0, looks=1)
+
+
+def _urgency(condition: Condition) -> int:
+    """Knobs while the hand has room, then items, and doors last."""
+    if isinstance(condition, JointWithin):
+        return 2 if condition.verb == "close" else 0
+    return 1
+
+
+def _skill_for(world: World, condition: Condition) -> Iterator[Move]:
+    if not isinstance(condition, JointWithin):
+        return _placing_skill(world, condition)
+    if condition.verb == "open":
+        return open_drawer(world, condition.joint, condition.highest)
+    if condition.verb == "close":
+        return close(world, condition.joint, condition.lowest)
+    return turn_knob(world, condition.joint, condition.lowest + EXTRA_TURN_RAD)
+
+
+def _placing_skill(world: World, goal: Placing) -> Iterator[Move]:
+    drawer = world.drawer_of(goal.region) if isinstance(goal, InRegion) else None
+    if drawer and world.joint(drawer).position > WIDE_ENOUGH_M:
+        return open_drawer(world, drawer, WIDE_OPEN_M)
+    if isinstance(goal, OnRegion) and is_too_flat_to_grasp(world.boxes(world.body(goal.item))):
+        return push(world, goal)
+    return carry(world, goal)

@@ -1,0 +1,118 @@
+"""Turns moves into chunks of commands, by running ahead on a model of the arm."""
+
+import math
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from libero_rig.policies.scripted.poses import Pose, length, rotation, turn_between
+from libero_rig.sim.controller import GRIP_PER_SUBSTEP, MAX_SHIFT_M, MAX_TURN_RAD, STIFFNESS
+from libero_rig.sim.rig import Loop
+from libero_rig.sim.stepping import SUBSTEP_HZ
+
+# Five steps at the nominal rate.
+CHUNK_S = 0.25
+FULL_COMMAND = np.array([MAX_SHIFT_M] * 3 + [MAX_TURN_RAD] * 3)
+# Faster turns throw the hand off its line.
+TURN_SHARE = 0.6
+# Weighs an error of orientation against one of position.
+METRES_PER_RAD = 0.08
+
+
+@dataclass(frozen=True)
+class Move:
+    """Go straight to a pose."""
+
+    to: Pose
+    grip: float
+    within_m: float = 0.02
+    # The share of the top speed.
+    speed: float = 1.0
+    # With none, the move ends in mid-chunk, once the model has arrived. Otherwise it ends when
+    # the arm is seen there, or has been missing at this many looks.
+    looks: int = 0
+    at_least_s: float = 0.0
+
+
+class Servo:
+    """Follows moves on the belief that the loop is `loop`."""
+
+    def __init__(self, moves: Iterator[Move], loop: Loop) -> None:
+        self._moves, self._step_s = moves, 1 / loop.hz
+        self._chunk_steps = max(1, round(CHUNK_S * loop.hz))
+        self._undo_map = np.kron(np.eye(2), np.linalg.pinv(loop.command_map))
+        self._grip_per_step = GRIP_PER_SUBSTEP * SUBSTEP_HZ * self._step_s
+        self._in_transit: deque[np.ndarray] = deque(maxlen=round(loop.delay_s * loop.hz))
+
+        # One step of a critically damped spring, whose goal is set from where the arm then is.
+        rate = math.sqrt(STIFFNESS)
+        phase = rate * self._step_s
+        decay = math.exp(-phase)
+        self._speed_kept, speed_gained = (1 - phase) * decay, rate * phase * decay
+        coast_s = self._step_s * decay / (1 - self._speed_kept)
+        self._coast_gained = speed_gained * coast_s
+        self._travel = 1 - (1 + phase) * decay + self._coast_gained
+
+        # How much further the arm would drift with no more commands.
+        self._coast = np.zeros(6)
+        self._grip = -1.0
+        self._move: Move | None = None
+        self._elapsed_s, self._misses, self._expected = 0.0, 0, False
+
+    def chunk(self, seen: Pose) -> np.ndarray:
+        move = self._after_looking(seen)
+        rest = _displaced(seen, self._coast + sum(self._in_transit))
+        actions = np.empty((self._chunk_steps, 7))
+        for action in actions:
+            while not move.looks and self._is_done(move, rest):
+                move = self._next_move()
+            offset = self._offset_toward(move, rest)
+            action[:6], action[6] = self._undo_map @ offset / FULL_COMMAND, self._squeeze(move)
+            rest = _displaced(rest, self._travel * offset)
+            self._coast = self._speed_kept * self._coast + self._coast_gained * offset
+            self._in_transit.append(self._travel * offset)
+            self._elapsed_s += self._step_s
+        self._expected = self._is_done(move, rest)
+        return actions
+
+    def _after_looking(self, seen: Pose) -> Move:
+        if self._move is None:
+            return self._next_move()
+        self._misses += self._expected
+        if self._is_done(self._move, seen) or self._misses > self._move.looks:
+            return self._next_move()
+        return self._move
+
+    def _next_move(self) -> Move:
+        self._move, self._elapsed_s, self._misses = next(self._moves), 0.0, 0
+        return self._move
+
+    def _is_done(self, move: Move, pose: Pose) -> bool:
+        error = _error(pose, move.to)
+        distance_m = max(length(error[:3]), METRES_PER_RAD * length(error[3:]))
+        return distance_m < move.within_m and self._elapsed_s > move.at_least_s - 1e-9
+
+    def _offset_toward(self, move: Move, rest: Pose) -> np.ndarray:
+        """The spring's stretch, scaled as a whole so that the hand keeps to its line."""
+        offset = _error(rest, move.to) / self._travel
+        felt = np.abs(offset / FULL_COMMAND)
+        sent = np.abs(self._undo_map @ offset / FULL_COMMAND)
+        excess = max(felt[:3].max() / move.speed, felt[3:].max() / TURN_SHARE, sent.max(), 1.0)
+        return offset / excess
+
+    def _squeeze(self, move: Move) -> float:
+        """The gripper's command. Only its sign counts, so a half-open hand is timed."""
+        missing = move.grip - self._grip
+        command = move.grip or np.sign(missing) * (abs(missing) > self._grip_per_step / 2)
+        self._grip = min(1.0, max(-1.0, self._grip + command * self._grip_per_step))
+        return command
+
+
+def _error(pose: Pose, goal: Pose) -> np.ndarray:
+    return np.concatenate([goal.pos - pose.pos, turn_between(pose.mat, goal.mat)])
+
+
+def _displaced(pose: Pose, motion: np.ndarray) -> Pose:
+    return Pose(pose.pos + motion[:3], rotation(motion[3:]) @ pose.mat)

@@ -1,0 +1,111 @@
+"""Where an item may be put down so that a condition holds."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from libero_rig.policies.scripted.boxes import clearance, corners
+from libero_rig.policies.scripted.poses import (
+    UP,
+    Pose,
+    angle_between,
+    between,
+    frame_with,
+    rotation,
+    upright,
+)
+from libero_rig.policies.scripted.world import World
+from libero_rig.tasks.description import InRegion, OnObject, OnRegion
+
+Placing = OnObject | OnRegion | InRegion
+
+# An item is let go this far from whatever is under it.
+GAP_M = 0.004
+ROOM_M = 0.012
+MAX_RISE_M = 0.2
+# Places to try, as shares of a region's half size.
+SPREAD = [(0, 0), (0, 0.3), (0, -0.3), (0.4, 0), (-0.4, 0)]
+# Where the first and the second item go when two share a region.
+CORNER_SHARE = 0.45
+HEADINGS = ((1, 0), (-1, 0), (0, 1), (0, -1))
+
+
+class Spot(NamedTuple):
+    item: Pose
+    # From the spot to where the way in begins.
+    way_out: np.ndarray
+    cost: float
+
+
+def spots_for(world: World, goal: Placing, shape: np.ndarray, obstacles: np.ndarray) -> list[Spot]:
+    """Cheapest first. `shape` is the item's boxes in the frame in which it stands."""
+    now = world.standing_pose(goal.item).mat
+    spots = []
+    for lowest, cost in _targets(world, goal, now):
+        pose = _resting(shape, lowest, obstacles)
+        way_out, room_m = _way_out(shape, pose, obstacles)
+        cost += 0.3 * angle_between(now, pose.mat) + 100 * (ROOM_M - room_m)
+        spots.append(Spot(pose, way_out, cost))
+    floor_m = min(spot.item.pos[2] for spot in spots)
+    spots = [s._replace(cost=s.cost + 30 * (s.item.pos[2] - floor_m)) for s in spots]
+    return sorted(spots, key=lambda spot: spot.cost)
+
+
+def _targets(world: World, goal: Placing, now: np.ndarray) -> Iterator[tuple[Pose, float]]:
+    """Poses for the item at the lowest height that could count, with their costs."""
+    if isinstance(goal, OnObject):
+        yield Pose(world.pose(goal.base).pos, frame_with(now[:, 0], UP)), 0.0
+        return
+    region = world.region(goal.region)
+    if isinstance(goal, InRegion):
+        half = np.abs(region.mat @ goal.half_size_m)
+        base, axes = Pose(region.pos - UP * half[2], np.eye(3)), upright(region.mat)
+    else:
+        # On a sloping region, the item lies along the region's z axis.
+        half, axes = np.array(goal.half_size_m), region.mat
+        base = region.shifted(axes[:, 2] * 3 * GAP_M)
+    squared = [axes @ rotation(UP * quarter * math.pi / 2) for quarter in range(4)]
+    mats = [frame_with(now[:, 0], axes[:, 2]), *squared] if axes[2, 2] > 0.9 else squared
+    slot = _slot(world, goal)
+    for x, y in SPREAD:
+        share = slot + np.array([x, y, 0.0]) / (2 if slot.any() else 1)
+        pos = base.pos + base.mat @ (half * share)
+        for mat in mats:
+            if angle_between(mat, now) < 2:
+                yield Pose(pos, mat), math.hypot(x, y)
+
+
+def _slot(world: World, goal: OnRegion | InRegion) -> np.ndarray:
+    sharing = [other for other in world.goal if getattr(other, "region", None) == goal.region]
+    if len(sharing) == 1:
+        return np.zeros(3)
+    return np.array([1.0, -1.0, 0.0]) * CORNER_SHARE * (-1) ** sharing.index(goal)
+
+
+def _resting(shape: np.ndarray, lowest: Pose, obstacles: np.ndarray) -> Pose:
+    """The first clear pose on the way up."""
+    rise_m = 0.0
+    while rise_m < MAX_RISE_M:
+        gap_m = clearance(shape, lowest.shifted(UP * rise_m), obstacles, GAP_M)
+        if gap_m >= GAP_M:
+            break
+        rise_m += max(GAP_M - gap_m, 0.002 + rise_m / 20)
+    return lowest.shifted(UP * rise_m)
+
+
+def _way_out(shape: np.ndarray, pose: Pose, obstacles: np.ndarray) -> tuple[np.ndarray, float]:
+    """Straight up where that is free, otherwise sideways; and the room that it leaves."""
+    raised = pose.shifted(UP * ROOM_M)
+
+    def room_m(way: np.ndarray) -> float:
+        path = [raised, *between(raised, pose.shifted(way), 0.04)]
+        return min(clearance(shape, at, obstacles, ROOM_M) for at in path)
+
+    upward = UP * 0.07
+    if (room := room_m(upward)) > 0:
+        return upward, room
+    reach_m = np.ptp(corners(shape)[:, :, :2]) + 0.03
+    sideways = [np.array([x, y, 0]) * reach_m + UP * ROOM_M for x, y in HEADINGS]
+    return max(((way, room_m(way)) for way in [upward, *sideways]), key=lambda pair: pair[1])

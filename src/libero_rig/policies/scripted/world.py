@@ -1,0 +1,97 @@
+"""What the scripted policy knows: the true poses of things, and the reported pose of its hand."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+import mujoco
+import numpy as np
+
+from libero_rig.episode import Episode
+from libero_rig.policies.scripted.boxes import HALF
+from libero_rig.policies.scripted.poses import HAND_DOWN, Pose, rotation, upright
+from libero_rig.sim.rig import BASE_BODY
+
+FLOOR_HALF_SIZE_M = (3.0, 3.0, 0.05)
+
+
+class Joint(NamedTuple):
+    """A drawer's slide, or the hinge of a door or a knob, as it now stands."""
+
+    body: int
+    slides: bool
+    anchor: np.ndarray
+    axis: np.ndarray
+    position: float
+    limits: tuple[float, float]
+
+    def motion_to(self, position: float) -> Pose:
+        """What happens to everything on the moving part."""
+        change = self.axis * (position - self.position)
+        if self.slides:
+            return Pose(change, np.eye(3))
+        turn = rotation(change)
+        return Pose(self.anchor - turn @ self.anchor, turn)
+
+
+class World:
+    def __init__(self, episode: Episode) -> None:
+        self._model = model = episode.rig.model
+        self._data = episode.rig.data
+        self._items = episode.rig.scene.description.items
+        self.goal = episode.rig.scene.description.goal
+        self.holds = episode.judge.holds
+        self.hand = Pose(np.zeros(3), HAND_DOWN)
+
+        collides = (model.geom_contype | model.geom_conaffinity) != 0
+        of_robot = model.body_rootid[model.geom_bodyid] == model.body(BASE_BODY).id
+        self._geoms = np.flatnonzero(collides & ~of_robot)
+        self._bodies = model.geom_bodyid[self._geoms]
+
+    def body(self, item: str) -> int:
+        return self._model.body(self._items[item].body).id
+
+    def pose(self, item: str) -> Pose:
+        body = self._data.body(self.body(item))
+        return Pose(body.xpos.copy(), body.xmat.reshape(3, 3).copy())
+
+    def standing_pose(self, item: str) -> Pose:
+        """The item's pose, with z along whichever of its axes is now up."""
+        pose = self.pose(item)
+        return Pose(pose.pos, upright(pose.mat))
+
+    def region(self, name: str) -> Pose:
+        site = self._data.site(name)
+        return Pose(site.xpos.copy(), site.xmat.reshape(3, 3).copy())
+
+    def joint(self, name: str) -> Joint:
+        joint, state = self._model.joint(name), self._data.joint(name)
+        return Joint(
+            body=joint.bodyid.item(),
+            slides=joint.type.item() == mujoco.mjtJoint.mjJNT_SLIDE,
+            anchor=state.xanchor.copy(),
+            axis=state.xaxis.copy(),
+            position=state.qpos.item(),
+            limits=tuple(joint.range),
+        )
+
+    def drawer_of(self, region: str) -> str | None:
+        """The slide that carries this region, if one does."""
+        index = self._model.body_jntadr[self._model.site(region).bodyid.item()]
+        if index >= 0 and self._model.jnt_type[index] == mujoco.mjtJoint.mjJNT_SLIDE:
+            return self._model.joint(index).name
+        return None
+
+    def boxes(self, body: int) -> np.ndarray:
+        return self._boxes(self._geoms[self._bodies == body])
+
+    def obstacles(self, but: Collection[int] = ()) -> np.ndarray:
+        """Everything except the robot and the bodies in `but`."""
+        return self._boxes(self._geoms[~np.isin(self._bodies, list(but))])
+
+    def _boxes(self, geoms: np.ndarray) -> np.ndarray:
+        axes = self._data.geom_xmat[geoms].reshape(-1, 3, 3).transpose(0, 2, 1).reshape(-1, 9)
+        boxes = np.hstack([self._data.geom_xpos[geoms], axes, self._model.geom_aabb[geoms, 3:]])
+        is_floor = self._model.geom_type[geoms] == mujoco.mjtGeom.mjGEOM_PLANE
+        boxes[is_floor, HALF] = FLOOR_HALF_SIZE_M
+        boxes[is_floor, 2] -= FLOOR_HALF_SIZE_M[2]
+        return boxes
