@@ -1,0 +1,105 @@
+"""`libero-rig run`."""
+
+import signal
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from libero_rig.cli import options
+from libero_rig.cli.app import app
+
+if TYPE_CHECKING:
+    from libero_rig.run.benchmark import Results
+
+
+@app.command()
+def run(
+    policy: options.Policy,
+    out: options.Out,
+    suites: options.Suites = None,
+    tasks: options.Tasks = None,
+    axes: options.Axes = None,
+    levels: options.Levels = None,
+    starts: options.Starts = options.ALL_STARTS,
+    name: options.Name = None,
+    servers: options.Servers = None,
+    arguments: options.Arguments = None,
+    wait_s: options.Wait = 0.0,
+    max_seconds: options.MaxSeconds = None,
+    ladders: options.LaddersFile = None,
+    renderer: options.Renderer = "cpu",
+    workers: options.Workers = None,
+    in_flight: options.InFlight = None,
+    shard: Annotated[str, Option(metavar="I/N", help="Run part I of N, counted from 0.")] = "0/1",
+    ray: Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Ray cluster.")] = None,
+    timeout: Annotated[
+        float, Option(metavar="SECONDS", help="An episode with no step for this long is an error.")
+    ] = 600.0,
+    stop_after: Annotated[
+        int | None,
+        Option(metavar="N", help="Stop after N errors or flagged failures in a row; 0 for never."),
+    ] = None,
+) -> None:
+    """Evaluate a policy. Repeat the command to resume."""
+    with _stoppable():
+        from libero_rig.episode import Settings
+        from libero_rig.faults import load_ladders
+        from libero_rig.manifest import Manifest
+        from libero_rig.policies.resolve import resolve_policy
+        from libero_rig.run.benchmark import run_benchmark
+        from libero_rig.run.order import Shard
+        from libero_rig.run.resources import Resources
+        from libero_rig.run.runner import require_scores
+
+        given = options.parse_arguments(arguments)
+        results = run_benchmark(
+            resolve_policy(
+                policy, name=name, servers=servers or (), arguments=given, wait_s=wait_s
+            ),
+            out,
+            options.selection(suites, tasks, axes, levels, starts),
+            Manifest(load_ladders(ladders)),
+            Settings(max_seconds=max_seconds, renderer=renderer),
+            Shard.parse(shard),
+            Resources(workers, in_flight, ray, timeout, stop_after),
+        )
+    if any(row.scored for row in results.rows):
+        _show_profile(results)
+    require_scores(results.rows)
+
+
+@contextmanager
+def _stoppable() -> Iterator[None]:
+    """A scheduler's SIGTERM stops the run as Ctrl-C does."""
+
+    def interrupt(number: int, _: Any) -> None:
+        raise KeyboardInterrupt(number)
+
+    previous = signal.signal(signal.SIGTERM, interrupt)
+    try:
+        yield
+    except KeyboardInterrupt as stop:
+        print(
+            "Stopped. Finished episodes are stored; repeat the command to resume.", file=sys.stderr
+        )
+        sys.exit(128 + (stop.args[0] if stop.args else signal.SIGINT))
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+
+
+def _show_profile(results: "Results") -> None:
+    from libero_rig.analysis import Outcomes
+    from libero_rig.report.terminal import profile_table
+
+    outcomes = Outcomes.from_rows(
+        (results.policy, *row.key, row.success if row.scored else None) for row in results.rows
+    )
+    options.show(profile_table(outcomes, results.ladders))
+    for flag, count in Counter(row.flag for row in results.rows if row.flag).items():
+        options.show(f"Failures flagged {flag}: {count:,}.")
+    if results.privileged:
+        options.show("This policy is privileged: it is given the simulator's true state.")

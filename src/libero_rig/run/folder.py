@@ -1,0 +1,152 @@
+"""Read a run folder, finished or not. This needs neither MuJoCo nor Numba."""
+
+import heapq
+import itertools
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from libero_rig.errors import InputError
+from libero_rig.faults import Ladders
+from libero_rig.manifest import Key, Manifest
+from libero_rig.run.database import Database
+from libero_rig.run.records import (
+    FORMAT,
+    EpisodeId,
+    PackedTrace,
+    Provenance,
+    Row,
+    Session,
+    as_json,
+    short_digest,
+)
+
+if TYPE_CHECKING:
+    from libero_rig.run.trace import Trace
+
+HEADER_FILE = "run.json"
+KIND = "libero-rig run"
+MAX_HEADER_BYTES = 2**20
+
+
+class Stamp(msgspec.Struct):
+    """The part of the header that no later format may change."""
+
+    kind: str
+    format: int
+
+
+class Header(Stamp):
+    provenance: Provenance
+
+
+def is_run_folder(path: Path | str) -> bool:
+    return Path(path, HEADER_FILE).is_file()
+
+
+class RunFolder:
+    def __init__(self, path: Path | str) -> None:
+        self.path = Path(path)
+        self.provenance = _read_header(self.path)
+        self.databases = [Database(file) for file in sorted(self.path.glob("[!.]*.sqlite"))]
+        for database in self.databases:
+            database.check(short_digest(self.provenance))
+
+    @property
+    def manifest(self) -> Manifest:
+        return Manifest(Ladders(self.provenance.ladders))
+
+    def rows(self) -> Iterator[Row]:
+        """One row for each episode, however many shards hold it, in the order of their ids."""
+        if len(self.databases) == 1:
+            return self.databases[0].rows()
+        return (best_of(copies) for copies in copies_in(self.databases))
+
+    def scored(self) -> Iterator[Row]:
+        """The benchmark's own episodes that have a score."""
+        return (row for row in self.rows() if row.scored and not row.variant)
+
+    def row(self, episode: EpisodeId) -> Row | None:
+        copies = [row for database in self.databases if (row := database.row(episode))]
+        return best_of(copies) if copies else None
+
+    def asked_for(self) -> list[Key]:
+        """The manifest's episodes that the folder's runs were asked for, over all their shards."""
+        selections = {as_json(s.selection): s.selection for s in self.sessions() if s.selection}
+        return list(dict.fromkeys(itertools.chain(*map(self.manifest.keys, selections.values()))))
+
+    def missing(self) -> list[Key]:
+        """Those that were asked for and have no score yet."""
+        missing = dict.fromkeys(self.asked_for())
+        for row in self.scored():
+            missing.pop(row.key, None)
+        return list(missing)
+
+    def packed_traces(self, rows: Sequence[Row]) -> list[PackedTrace | None]:
+        return traces_in(self.databases, rows)
+
+    def trace(self, row: Row) -> "Trace":
+        from libero_rig.run.trace import Trace
+
+        (packed,) = self.packed_traces([row])
+        try:
+            if packed is None:
+                raise ValueError("none is stored")
+            return Trace.unpack(packed)
+        except ValueError as error:
+            raise InputError(
+                f"Can't read the trace of {row.id} in {self.path}: {error}. Run it anew."
+            ) from error
+
+    def sessions(self) -> list[Session]:
+        found = {name: s for database in self.databases for name, s in database.sessions().items()}
+        return sorted(found.values(), key=lambda session: session.started_at)
+
+    def platforms(self) -> dict[str, dict[str, str]]:
+        return {name: p for db in self.databases for name, p in db.platforms().items()}
+
+
+def copies_in(databases: Sequence[Database]) -> Iterator[list[Row]]:
+    """For each episode, every row that these files hold of it."""
+    merged = heapq.merge(*(database.rows() for database in databases))
+    return (list(copies) for _, copies in itertools.groupby(merged, lambda row: row[:6]))
+
+
+def best_of(copies: Sequence[Row]) -> Row:
+    """The first score, so that a second try can't improve on it; or else the latest error."""
+    if len(copies) == 1:
+        return copies[0]
+    return min(copies, key=lambda r: (0, r.finished_at) if r.scored else (1, -r.finished_at))
+
+
+def traces_in(databases: Sequence[Database], rows: Sequence[Row]) -> list[PackedTrace | None]:
+    found: dict[Row, PackedTrace | None] = dict.fromkeys(rows)
+    for database in databases:
+        if sought := [row for row, trace in found.items() if row.scored and not trace]:
+            found |= zip(sought, database.traces(sought), strict=True)
+    return [found[row] for row in rows]
+
+
+def _read_header(folder: Path) -> Provenance:
+    if not is_run_folder(folder):
+        problem = f"has no {HEADER_FILE}" if folder.is_dir() else "is not a folder"
+        raise InputError(f"{folder} {problem}. Name a folder that `libero-rig run` wrote.")
+    path = folder / HEADER_FILE
+    with path.open("rb") as file:
+        text = file.read(MAX_HEADER_BYTES)
+    try:
+        stamp = msgspec.json.decode(text, type=Stamp)
+        if stamp.kind != KIND:
+            raise msgspec.DecodeError(f"its kind isn't {KIND!r}")
+        if stamp.format > FORMAT:
+            raise InputError(
+                f"{folder} has format {stamp.format}, and this libero-rig reads up to {FORMAT}. "
+                "Upgrade libero-rig."
+            )
+        return msgspec.json.decode(text, type=Header).provenance
+    except (msgspec.DecodeError, RecursionError, UnicodeDecodeError) as error:
+        raise InputError(
+            f"{path} is damaged or not libero-rig's ({error}). Restore it, or use another folder."
+        ) from error

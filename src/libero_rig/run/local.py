@@ -1,0 +1,124 @@
+"""Workers on this machine.
+
+Each is a fresh interpreter that never imports the caller's main module, so a script needs no
+`__main__` guard and a notebook works. Each leads a process group, which ends with the coordinator
+however that dies, along with anything that the policy started.
+"""
+
+import contextlib
+import os
+import signal
+import socket
+import subprocess
+import sys
+import threading
+from collections.abc import Callable
+from multiprocessing.connection import Connection
+from queue import SimpleQueue
+
+from libero_rig.cache import usable_cores
+from libero_rig.run.worker import Assignment, Died, Inbox, Message, serve
+
+# Workers fill the cores already, and a sum's bits can depend on how many threads share it.
+ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+EXIT_GRACE_S = 5.0
+_START = "import sys; sys.path[:] = sys.argv[2:]; from libero_rig.run.local import main; main()"
+
+
+class LocalWorker:
+    def __init__(
+        self, assignment: Assignment, report: Callable[[Message], None], environment: dict[str, str]
+    ) -> None:
+        ours, theirs = socket.socketpair()
+        with theirs:
+            self._process = subprocess.Popen(
+                [sys.executable, "-u", "-c", _START, str(theirs.fileno()), *map(str, sys.path)],
+                stdin=subprocess.DEVNULL,
+                pass_fds=[theirs.fileno()],
+                env=environment,
+                start_new_session=True,
+            )
+        self._connection = _connection(ours)
+        self._listener = threading.Thread(
+            target=self._listen, args=(assignment, report), daemon=True
+        )
+        self._listener.start()
+
+    def send(self, parcel: bytes | None) -> None:
+        # The listener reports a death.
+        with contextlib.suppress(OSError):
+            self._connection.send(parcel)
+
+    def stop(self, *, gently: bool = False) -> None:
+        if gently:
+            self._listener.join(EXIT_GRACE_S)
+        if self._listener.is_alive():
+            self._kill_group()
+            self._listener.join(EXIT_GRACE_S)
+
+    def _kill_group(self) -> None:
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._process.pid, signal.SIGKILL)
+
+    def _listen(self, assignment: Assignment, report: Callable[[Message], None]) -> None:
+        try:
+            with contextlib.suppress(EOFError, OSError):
+                self._connection.send(assignment)
+                # A child of the policy's may hold the socket open after the worker has died.
+                while (has_message := self._connection.poll(1)) or self._process.poll() is None:
+                    if has_message:
+                        report(self._connection.recv())
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self._process.wait(EXIT_GRACE_S)
+        finally:
+            self._kill_group()
+            status = self._process.wait()
+            how = signal.strsignal(-status) if status < 0 else f"exit status {status}"
+            report(Died(f"The worker died ({how})."))
+
+
+class ThisMachine:
+    def __init__(self, *, one_thread_each: bool = True) -> None:
+        self._environment = (ONE_THREAD if one_thread_each else {}) | os.environ
+
+    def cores(self) -> int:
+        return usable_cores()
+
+    def launch(self, assignment: Assignment, report: Callable[[Message], None]) -> LocalWorker:
+        return LocalWorker(assignment, report, self._environment)
+
+
+def _connection(end: socket.socket) -> Connection:
+    # The user's `socket.setdefaulttimeout` would leave it non-blocking.
+    end.setblocking(True)
+    return Connection(end.detach())
+
+
+def main() -> None:
+    """The worker's side."""
+    connection = _connection(socket.socket(fileno=int(sys.argv[1])))
+    del sys.argv[1:]
+    inbox: Inbox = SimpleQueue()
+    sending = threading.Lock()
+
+    def receive() -> Assignment | bytes | None:
+        with contextlib.suppress(EOFError, OSError):
+            return connection.recv()
+        os.killpg(0, signal.SIGKILL)
+        return None
+
+    def listen() -> None:
+        while True:
+            inbox.put(receive())  # type: ignore[arg-type]
+
+    def send(message: Message) -> None:
+        with sending:
+            try:
+                connection.send(message)
+            except OSError:
+                os.killpg(0, signal.SIGKILL)
+
+    assignment = receive()
+    assert isinstance(assignment, Assignment)
+    threading.Thread(target=listen, daemon=True).start()
+    serve(assignment, inbox, send)

@@ -1,0 +1,167 @@
+"""What a run folder holds, as plain values. docs/run-folder.md gives the format."""
+
+import hashlib
+import reprlib
+from collections.abc import Iterator, Mapping
+from typing import Any, Literal, NamedTuple
+
+import msgspec
+
+from libero_rig.faults.ladders import LadderTable
+from libero_rig.manifest import Key, Selection
+
+FORMAT = 1
+
+Outcome = Literal["success", "failure", "error"]
+
+
+class EpisodeId(NamedTuple):
+    # Empty for the benchmark's own episodes; otherwise a study's name for its condition.
+    variant: str
+    suite: str
+    task: int
+    axis: str
+    level: int
+    start: int
+
+    @property
+    def key(self) -> Key:
+        return Key(*self[1:])
+
+    def __str__(self) -> str:
+        name = f"{self.suite} task {self.task}, {self.axis} level {self.level}, start {self.start}"
+        return one_line(f"{name}, variant {self.variant}" if self.variant else name)
+
+
+class Row(NamedTuple):
+    """One episode's outcome. An error has a cause and no score."""
+
+    variant: str
+    suite: str
+    task: int
+    axis: str
+    level: int
+    start: int
+    outcome: Outcome
+    steps: int = 0
+    # Why a failure came at once: "nan_action" or "diverged".
+    flag: str = ""
+    cause: str = ""
+    queries: int = 0
+    policy_s: float = 0.0
+    wall_s: float = 0.0
+    # Seconds since 1970.
+    finished_at: float = 0.0
+    # Of the outcome and the trace together.
+    digest: str = ""
+    # Keys into the folder's platforms and sessions.
+    platform: str = ""
+    session: str = ""
+
+    @property
+    def id(self) -> EpisodeId:
+        return EpisodeId._make(self[:6])
+
+    @property
+    def key(self) -> Key:
+        return Key._make(self[1:6])
+
+    @property
+    def success(self) -> bool:
+        return self.outcome == "success"
+
+    @property
+    def scored(self) -> bool:
+        return self.outcome != "error"
+
+
+class PackedTrace(NamedTuple):
+    """A `Trace` as it is stored."""
+
+    setup: str
+    checkpoint_steps: str
+    actions: bytes
+    checkpoints: bytes
+
+
+class Record(NamedTuple):
+    """All that is stored of one episode."""
+
+    row: Row
+    trace: PackedTrace | None = None
+    platform: Mapping[str, str] | None = None
+
+
+class Provenance(msgspec.Struct, frozen=True):
+    """What all of a folder's episodes share. Runs that differ in any of it are never mixed."""
+
+    policy: str
+    identity: dict[str, Any]
+    privileged: bool
+    manifest_version: int
+    ladders: LadderTable
+    manifest_digest: str
+    # Simulated seconds for an episode of each suite.
+    budget_s: dict[str, float]
+    # The fields of `episode.Settings`.
+    settings: dict[str, Any]
+
+    @property
+    def renderer(self) -> str:
+        return self.settings.get("renderer", "")
+
+    @property
+    def max_seconds(self) -> float | None:
+        return self.settings.get("max_seconds")
+
+    def difference_from(self, other: "Provenance") -> str | None:
+        """The first thing that differs, as in "renderer is 'cpu', not 'gl'"."""
+        return next(_differences("", as_plain(self), as_plain(other)), None)
+
+
+class Session(msgspec.Struct, frozen=True):
+    """One start of a command that wrote to the folder."""
+
+    id: str
+    started_at: float
+    # What was asked of the manifest, over all shards; None for a study's own list.
+    selection: Selection | None
+    shard: str
+    # Server addresses and metadata.
+    notes: dict[str, Any]
+
+
+def as_json(value: Any) -> bytes:
+    return msgspec.json.encode(value, order="sorted", enc_hook=_plain_form)
+
+
+def as_plain(value: Any) -> Any:
+    """`value` as it reads back from JSON."""
+    return msgspec.json.decode(as_json(value))
+
+
+def short_digest(value: Any) -> str:
+    return hashlib.sha256(as_json(value)).hexdigest()[:16]
+
+
+def one_line(text: str, limit: int = 500) -> str:
+    """Outside text, made safe for a terminal."""
+    return "".join(c if c.isprintable() else "?" for c in " ".join(text.split())[:limit])
+
+
+def _plain_form(value: Any) -> Any:
+    return value.tolist() if hasattr(value, "tolist") else repr(value)
+
+
+_SPOKEN = {"policy": "policy name", "identity": "policy", "ladders": "ladder", "settings": ""}
+
+
+def _differences(name: str, ours: Any, theirs: Any) -> Iterator[str]:
+    if not (isinstance(ours, dict) and isinstance(theirs, dict)):
+        if ours != theirs:
+            yield one_line(f"{name} is {reprlib.repr(ours)}, not {reprlib.repr(theirs)}")
+        return
+    keys = (ours | theirs) if name else Provenance.__struct_fields__
+    for key in keys:
+        part = f"{name} {key}" if name else _SPOKEN.get(key, key)
+        yield from _differences(part or " ", ours.get(key), theirs.get(key))
