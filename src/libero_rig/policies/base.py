@@ -1,7 +1,7 @@
 """What the runner needs of a policy, wherever the policy lives."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,7 +9,7 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from libero_rig.episode import Episode
-from libero_rig.errors import RigError
+from libero_rig.errors import InputError, RigError
 from libero_rig.suites import CAMERAS, SUITES
 
 
@@ -35,6 +35,22 @@ class Traits:
     privileged: bool = False
     # Episodes to keep in flight over all workers; None is one for each worker.
     in_flight: int | None = None
+    # Whether its checkpoint is for one of `suites`, and only the user knows which.
+    single_suite: bool = False
+
+    def require_suites(self, suites: Iterable[str]) -> None:
+        """Raise unless one run may give this policy all of `suites`."""
+        asked = set(suites)
+        if lacking := sorted(asked - set(self.suites)):
+            raise InputError(
+                f"{self.name} has no checkpoint or server for {', '.join(lacking)}. "
+                f"Choose --suite from: {', '.join(self.suites)}."
+            )
+        if self.single_suite and len(asked) > 1:
+            raise InputError(
+                "A server of this model serves one suite. Name it with --suite, "
+                "or give each suite's server as --server SUITE=URL."
+            )
 
 
 @dataclass(frozen=True)
@@ -80,6 +96,10 @@ class PolicySource(ABC):
 
     @abstractmethod
     def load(self) -> Policy: ...
+
+    def shown(self, observation: Mapping[str, Any]) -> dict[str, Any]:
+        """What the model is given for this observation, under the names that it knows."""
+        return dict(observation)
 
     @contextmanager
     def started(self) -> Iterator["PolicySource"]:

@@ -16,6 +16,8 @@ from numpy.typing import ArrayLike
 from libero_rig.errors import InputError, RigError
 from libero_rig.policies import launcher
 from libero_rig.policies.base import Actor, Briefing, Policy, PolicyError, PolicySource, Traits
+from libero_rig.policies.declared import Declared, read_declared
+from libero_rig.suites import SUITES
 
 
 @dataclass(frozen=True)
@@ -36,12 +38,41 @@ class LocalSource(PolicySource):
     arguments: Mapping[str, Any]
 
     def traits(self) -> Traits:
-        target, _ = self._open()
-        return Traits(self.name, self.identity, **launcher.declarations(target))
+        declared = self._declared()
+        return Traits(
+            self.name,
+            self.identity,
+            suites=declared.suites or SUITES,
+            absolute=declared.absolute,
+            cameras=declared.cameras,
+            image_size=declared.image_size,
+        )
 
     def load(self) -> Policy:
+        model = self._model()
+        if read_declared(model.declared) != self._declared():
+            raise InputError(
+                f"{self.name} sets one of {', '.join(launcher.DECLARATIONS)} as it is built, too "
+                "late for the run to follow. Set it in the class's body, or rename it."
+            )
+        return LocalPolicy(model)
+
+    @contextlib.contextmanager
+    def started(self) -> Iterator[PolicySource]:
+        if not hasattr(self._open()[0], "act_batch"):
+            yield self
+            return
+        from libero_rig.policies.hosted import hosted
+
+        with hosted(self._model(), self.name, self.identity) as source:
+            yield source
+
+    def _declared(self) -> Declared:
+        return read_declared(launcher.declarations(self._open()[0]))
+
+    def _model(self) -> launcher.Model:
         with _loading(self.name):
-            return LocalPolicy(launcher.Model(*self._open()))
+            return launcher.Model(*self._open())
 
     def _open(self) -> tuple[Any, dict[str, Any]]:
         with _loading(self.name):

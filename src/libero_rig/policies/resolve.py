@@ -2,12 +2,14 @@
 
 import dataclasses
 import importlib
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from libero_rig.errors import InputError, require_name
 from libero_rig.policies import local
 from libero_rig.policies.base import Policy, PolicySource, Traits
+from libero_rig.policies.served.profile import MODELS
 
 BUILT_IN = ("scripted", "witness")
 
@@ -25,8 +27,20 @@ def resolve_policy(
     Each of `servers` is `[SUITE=]URL`; `wait_s` is how long they may take to come up.
     """
     arguments = dict(arguments or {})
+    if isinstance(policy, os.PathLike):
+        policy = os.fspath(policy)
+    if isinstance(policy, str) and (policy in MODELS or policy.lower().endswith(".toml")):
+        # Imported here, so that a policy with no server loads no network library.
+        from libero_rig.policies.served.source import from_profile
+
+        return from_profile(policy, name, servers, arguments, wait_s)
+    if isinstance(policy, str) and ":" not in policy and not policy.endswith(".py"):
+        require_name("policy", policy, (*BUILT_IN, *MODELS))
     if servers:
-        raise InputError("This policy runs here, with no server. Leave out --server.")
+        raise InputError(
+            "This policy runs here, with no server. Leave out --server, or name the "
+            "policy `launcher` to reach one that the launcher serves."
+        )
     if isinstance(policy, PolicySource):
         return Renamed(policy, name) if name else policy
     if not isinstance(policy, str):
@@ -35,7 +49,6 @@ def resolve_policy(
         return local.from_reference(policy, name, arguments)
     if policy.endswith(".py"):
         raise InputError(f"Name the function or class too, as in {policy}:act.")
-    require_name("policy", policy, BUILT_IN)
     if arguments:
         raise InputError(f"{policy} takes no arguments. Leave out --arg.")
     scripted = importlib.import_module("libero_rig.policies.scripted")

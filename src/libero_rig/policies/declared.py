@@ -1,0 +1,33 @@
+"""What a Python policy declares about itself, as attributes of its function or class."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+
+from libero_rig.errors import InputError, require_index, require_name
+from libero_rig.render import IMAGE_SIZES
+from libero_rig.suites import CAMERAS, SUITES
+
+
+class Declared(msgspec.Struct, frozen=True):
+    absolute: bool = False
+    cameras: tuple[str, ...] = CAMERAS
+    image_size: int = 256
+    suites: tuple[str, ...] | None = None
+
+
+def read_declared(attributes: Mapping[str, Any]) -> Declared:
+    try:
+        declared = msgspec.convert(attributes, Declared)
+    except msgspec.ValidationError as error:
+        raise InputError(
+            f"An attribute of the policy can't be used: {str(error).replace('$.', '')}. "
+            "Rename it, or see docs/policies.md for its meaning."
+        ) from error
+    for camera in declared.cameras:
+        require_name("camera", camera, CAMERAS)
+    for suite in declared.suites or ():
+        require_name("suite", suite, SUITES)
+    require_index("image size", declared.image_size, IMAGE_SIZES)
+    return declared

@@ -1,0 +1,152 @@
+"""What a model expects and what its reply means, as a TOML file gives them."""
+
+import re
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta, Struct, field
+
+from libero_rig.errors import InputError, require_name
+from libero_rig.render import IMAGE_SIZES
+from libero_rig.suites import SCENE_CAMERA, SUITES, WRIST_CAMERA
+
+FOLDER = Path(__file__).parents[2] / "data" / "profiles"
+MODELS = tuple(sorted(path.stem for path in FOLDER.glob("*.toml")))
+MAX_FILE_BYTES = 2**16
+CAMERA_NAMES = {"scene": SCENE_CAMERA, "wrist": WRIST_CAMERA}
+
+Size = Annotated[int, Meta(ge=IMAGE_SIZES[0], le=IMAGE_SIZES[-1])]
+Count = Annotated[int, Meta(ge=1, le=1000)]
+Keys = Annotated[tuple[str, ...], Meta(min_length=1)]
+
+
+class Table(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    pass
+
+
+class Image(Table, frozen=True):
+    camera: Literal["scene", "wrist"]
+    # From the frame as stock gives it. It has no default, because a wrong one raises nothing.
+    flip: Literal["rot180", "vflip", "hflip", "none"]
+    # The quality of a round trip through JPEG, before the resize.
+    jpeg: Annotated[int, Meta(ge=1, le=100)] | None = None
+    resize: Size | None = None
+    filter: Literal["bilinear", "bicubic", "lanczos"] = "bilinear"
+
+
+class Actions(Table, frozen=True):
+    # Which end of the model's range closes the gripper; see `actions.GRIPPERS`.
+    gripper: Literal["unchanged", "binary", "one_opens", "one_closes"]
+    # Where the reply holds them; several are joined as columns, and none means the whole reply.
+    keys: tuple[str, ...] = ()
+    absolute: bool = False
+    rotation: Literal["axis_angle", "rot6d"] = "axis_angle"
+    # Whether a row has unused columns after the gripper's.
+    padded: bool = False
+
+
+class Published(Table, frozen=True):
+    """The rates that the model's authors report, and how their episodes were run."""
+
+    percent: dict[str, Annotated[float, Meta(ge=0, le=100)]] = field(default_factory=dict)
+    max_steps: dict[str, Annotated[int, Meta(ge=1)]] = field(default_factory=dict)
+    settle_steps: Annotated[int, Meta(ge=0, le=1000)] = 10
+    settle_gripper: float = -1.0
+
+
+class Options(Table, frozen=True):
+    """What `--arg` can set."""
+
+    # Actions run from each reply; None runs them all.
+    steps: Count | None = None
+    # Whether a state begins with the last reply's final pose, and not the measured one.
+    predicted_state: bool = False
+    # How many actions a vla-eval server buffers; it is sent no images in between.
+    chunk_size: Count | None = None
+    # These three replace what a vla-eval server asks for.
+    send_wrist_image: bool | None = None
+    send_state: bool | None = None
+    absolute_action: bool | None = None
+    # Whether a server takes one episode at a time; None leaves it to the protocol.
+    exclusive: bool | None = None
+    timeout_s: Annotated[float, Meta(gt=0, le=86400)] = 120.0
+
+
+class Profile(Table, frozen=True):
+    protocol: Literal["openpi", "lingbot", "http", "groot", "vla-eval", "launcher"]
+    actions: Actions
+    # The request's keys, each with what it holds.
+    images: dict[str, Image] = field(default_factory=dict)
+    states: dict[str, Keys] = field(default_factory=dict)
+    constants: dict[str, str | int | float | bool] = field(default_factory=dict)
+    instruction: str | None = None
+    image_size: Size = 256
+    # For "http": the default path, and whether each array is a string of JSON inside the JSON.
+    path: str = "/act"
+    arrays_as_text: bool = False
+    suites: Keys = SUITES
+    server_per_suite: bool = False
+    options: Options = Options()
+    published: Published = Published()
+
+    def identity(self) -> dict[str, Any]:
+        """All that bears on the model's actions, as plain data."""
+        options = msgspec.structs.replace(
+            self.options, exclusive=None, chunk_size=None, timeout_s=Options().timeout_s
+        )
+        parts = msgspec.json.decode(msgspec.json.encode(self))
+        for key in ("published", "suites", "server_per_suite", "path"):
+            parts.pop(key, None)
+        return parts | {"options": msgspec.to_builtins(options)}
+
+
+def load_profile(model: str, arguments: Mapping[str, Any] | None = None) -> Profile:
+    """A built-in model's profile, or a file's, with `arguments` in place of its options."""
+    path = FOLDER / f"{model}.toml" if model in MODELS else Path(model).expanduser()
+    try:
+        profile = msgspec.convert(_extended(_read(path)), Profile)
+    except msgspec.ValidationError as error:
+        cause = str(error).replace("`$.", "`")
+        raise InputError(f"{path}: {cause}. docs/models.md lists the keys and values.") from error
+    for suite in (*profile.suites, *profile.published.percent, *profile.published.max_steps):
+        require_name("suite", suite, SUITES)
+    return msgspec.structs.replace(profile, options=_options(profile.options, arguments or {}))
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise InputError(f"{path} is over {MAX_FILE_BYTES // 1024} KB, so it is no profile.")
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"Can't read {path}: {error.strerror}. Check the path.") from error
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise InputError(f"{path} isn't valid TOML in UTF-8: {error}. Correct it.") from error
+
+
+def _extended(changes: dict[str, Any]) -> dict[str, Any]:
+    """The profile that `base` names, if any, with the other keys in place of its own."""
+    if "base" not in changes:
+        return changes
+    table = _extended(_read(FOLDER / f"{require_name('base', changes.pop('base'), MODELS)}.toml"))
+    # Another checkpoint's rates say nothing of this one.
+    table.get("published", {}).pop("percent", None)
+    for key, value in changes.items():
+        # The request's tables are replaced whole, so that a camera can be dropped.
+        merged = key in ("actions", "options", "published") and isinstance(value, dict)
+        table[key] = table.get(key, {}) | value if merged else value
+    return table
+
+
+def _options(options: Options, arguments: Mapping[str, Any]) -> Options:
+    values = msgspec.structs.asdict(options)
+    for name, value in arguments.items():
+        values[require_name("argument", name, values)] = value
+    try:
+        return msgspec.convert(values, Options, strict=False)
+    except msgspec.ValidationError as error:
+        cause = re.sub(r" - at `\$\.(\w+)`", r" for --arg \1", str(error))
+        raise InputError(f"{cause}. docs/models.md lists the options.") from error

@@ -1,0 +1,17 @@
+"""The wire protocols, by the names that profiles give them."""
+
+from libero_rig.policies.served.protocols.groot import GrootSession
+from libero_rig.policies.served.protocols.json_http import JsonSession
+from libero_rig.policies.served.protocols.launched import LauncherSession
+from libero_rig.policies.served.protocols.openpi import LingbotSession, OpenpiSession
+from libero_rig.policies.served.protocols.vla_eval import VlaEvalSession
+from libero_rig.policies.served.session import Session
+
+PROTOCOLS: dict[str, type[Session]] = {
+    "openpi": OpenpiSession,
+    "lingbot": LingbotSession,
+    "http": JsonSession,
+    "groot": GrootSession,
+    "vla-eval": VlaEvalSession,
+    "launcher": LauncherSession,
+}

@@ -1,0 +1,213 @@
+"""A profile and its servers, as a policy."""
+
+import contextlib
+import dataclasses
+import socket
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from msgspec.structs import replace
+
+from libero_rig.errors import InputError
+from libero_rig.policies.base import Briefing, Policy, PolicyError, PolicySource, Traits
+from libero_rig.policies.served.profile import CAMERA_NAMES, Profile, load_profile
+from libero_rig.policies.served.protocols import PROTOCOLS
+from libero_rig.policies.served.request import parse_part
+from libero_rig.policies.served.servers import Server, claim, parse_server
+from libero_rig.policies.served.session import Greeting, Session, UnreachableError
+
+# For each server: one batch runs, one waits, and one more is being simulated.
+BATCHES_IN_FLIGHT = 3
+MIN_IN_FLIGHT, MAX_IN_FLIGHT = 8, 256
+# A server greets at once, unless it speaks another protocol and waits for us.
+GREETING_TIMEOUT_S = 10.0
+# How long an episode waits for a server that has gone, if --wait is no longer.
+RESTART_WAIT_S = 3.0
+RETRY_PAUSE_S = 0.25
+# How long a server that failed is passed over, while another works.
+REST_S = 30.0
+
+# Options that mean something only under these protocols.
+OPTION_PROTOCOLS = {
+    "chunk_size": ("vla-eval",),
+    "send_wrist_image": ("vla-eval",),
+    "send_state": ("vla-eval",),
+    "absolute_action": ("vla-eval",),
+    "steps": ("openpi", "http", "groot", "launcher"),
+}
+
+
+def from_profile(
+    model: str,
+    name: str | None,
+    servers: Sequence[str],
+    arguments: Mapping[str, Any],
+    wait_s: float,
+) -> "ServedSource":
+    profile = load_profile(model, arguments)
+    _check(profile)
+    schemes = PROTOCOLS[profile.protocol].schemes
+    if not servers:
+        raise InputError(
+            f"{model} runs behind a server. Start it as docs/models.md shows, "
+            f"then add --server {schemes[0]}://HOST:PORT."
+        )
+    if not name:
+        raise InputError(
+            "A server doesn't say which checkpoint it holds. Label it with --name, "
+            "so that two checkpoints never share results."
+        )
+    parsed = dict.fromkeys(parse_server(text, schemes, profile.suites) for text in servers)
+    return ServedSource(profile, name, tuple(parsed), wait_s)
+
+
+def _check(profile: Profile) -> None:
+    for parts in profile.states.values():
+        for part in parts:
+            parse_part(part)
+    for option, protocols in OPTION_PROTOCOLS.items():
+        if getattr(profile.options, option) is not None and profile.protocol not in protocols:
+            raise InputError(f"The {profile.protocol} protocol has no use for {option}. Remove it.")
+    if profile.options.predicted_state and not profile.actions.absolute:
+        raise InputError("Only absolute actions can stand in for a state. Remove predicted_state.")
+    if profile.protocol == "lingbot" and profile.options.exclusive is False:
+        raise InputError("A LingBot-VA server holds one episode's history. Remove exclusive.")
+
+
+@dataclass(frozen=True)
+class ServedSource(PolicySource):
+    profile: Profile
+    name: str
+    servers: tuple[Server, ...]
+    wait_s: float = 0.0
+    # Where the run began. The locks that keep episodes apart hold on one machine.
+    machine: str = field(default_factory=socket.gethostname)
+
+    def traits(self) -> Traits:
+        profile, servers = self.profile, self.servers
+        cameras = {CAMERA_NAMES[image.camera] for image in profile.images.values()}
+        return Traits(
+            self.name,
+            identity={"profile": profile.identity()},
+            notes={"servers": [_note(server) for server in servers]},
+            suites=tuple(suite for suite in profile.suites if self.serving(suite)),
+            absolute=profile.actions.absolute,
+            cameras=tuple(camera for camera in CAMERA_NAMES.values() if camera in cameras),
+            image_size=profile.image_size,
+            in_flight=sum({server.url: _in_flight(server) for server in servers}.values()),
+            single_suite=profile.server_per_suite and any(not s.suites for s in servers),
+        )
+
+    def serving(self, suite: str) -> list[Server]:
+        """A suite's own servers, or failing those the ones given for every suite."""
+        own = [server for server in self.servers if suite in (server.suites or ())]
+        return own or [server for server in self.servers if not server.suites]
+
+    def load(self) -> Policy:
+        if self.machine != socket.gethostname() and any(s.exclusive for s in self.servers):
+            raise InputError(
+                "This model's server takes one episode at a time, which only one machine can "
+                "ensure. Run without --ray, or give each --shard a server of its own."
+            )
+        return ServedPolicy(self)
+
+    def shown(self, observation: Mapping[str, Any]) -> dict[str, Any]:
+        return PROTOCOLS[self.profile.protocol].request(self.profile, observation)
+
+    @contextlib.contextmanager
+    def started(self) -> Iterator["ServedSource"]:
+        deadline = time.monotonic() + self.wait_s
+        servers = tuple(self._meet(server, deadline) for server in self.servers)
+        first, *others = (server.greeting.asks for server in servers if server.greeting)
+        if differing := [asks for asks in others if asks != first]:
+            raise InputError(
+                f"One server asks for {first} and another for {differing[0]}. "
+                "Start them all with the same model and settings."
+            )
+        profile = PROTOCOLS[self.profile.protocol].agreed(self.profile, first)
+        yield dataclasses.replace(self, profile=profile, servers=servers)
+
+    def _meet(self, server: Server, deadline: float) -> Server:
+        greeting, chosen = self._await_greeting(server, deadline), self.profile.options.exclusive
+        if server.suites and greeting.suites and not set(server.suites) <= set(greeting.suites):
+            raise InputError(
+                f"The server at {server.url.geturl()} holds the checkpoint for "
+                f"{', '.join(greeting.suites)}, not {server.suites[0]}. Correct --server."
+            )
+        exclusive = greeting.exclusive if chosen is None else chosen
+        return Server(server.url, server.suites or greeting.suites, greeting, exclusive)
+
+    def _await_greeting(self, server: Server, deadline: float) -> Greeting:
+        options = self.profile.options
+        brief = replace(options, timeout_s=min(options.timeout_s, GREETING_TIMEOUT_S))
+        profile, nobody = replace(self.profile, options=brief), Briefing("", "")
+        while True:
+            session = PROTOCOLS[profile.protocol](server.url, profile, nobody)
+            try:
+                with contextlib.closing(session), session.explained():
+                    greeting = session.greet()
+                    size = session.batch_size() or greeting.batch_size
+                    return dataclasses.replace(greeting, batch_size=size)
+            except UnreachableError:
+                if time.monotonic() >= deadline:
+                    raise
+                time.sleep(RETRY_PAUSE_S)
+
+
+class ServedPolicy(Policy):
+    def __init__(self, source: ServedSource) -> None:
+        self._source = source
+        self._rests_until: dict[Any, float] = {}
+
+    def begin(self, briefing: Briefing) -> Session:
+        servers = self._source.serving(briefing.suite)
+        if not servers:
+            self._source.traits().require_suites([briefing.suite])
+        deadline = None
+        while True:
+            try:
+                return self._open(self._rested(servers) or servers, briefing)
+            except UnreachableError:
+                deadline = deadline or time.monotonic() + max(self._source.wait_s, RESTART_WAIT_S)
+                if time.monotonic() >= deadline:
+                    raise
+                time.sleep(0 if self._rested(servers) else RETRY_PAUSE_S)
+
+    def _rested(self, servers: list[Server]) -> list[Server]:
+        return [s for s in servers if self._rests_until.get(s.url, 0.0) < time.monotonic()]
+
+    def _open(self, servers: list[Server], briefing: Briefing) -> Session:
+        profile, held = self._source.profile, contextlib.ExitStack()
+        server = held.enter_context(claim(servers))
+        session = PROTOCOLS[profile.protocol](server.url, profile, briefing)
+        session.held.enter_context(held)
+        with contextlib.ExitStack() as undo:
+            undo.callback(session.close)
+            try:
+                with session.explained():
+                    greeting = session.greet()
+            except UnreachableError:
+                self._rests_until[server.url] = time.monotonic() + REST_S
+                raise
+            self._rests_until.pop(server.url, None)
+            if server.greeting not in (None, greeting):
+                raise PolicyError(
+                    f"The server at {server.url.geturl()} now holds another model than when the "
+                    "run began. Start the first one again."
+                )
+            undo.pop_all()
+        return session
+
+
+def _in_flight(server: Server) -> int:
+    if server.exclusive:
+        return 1
+    size = server.greeting.batch_size if server.greeting else 1
+    return min(max(BATCHES_IN_FLIGHT * size, MIN_IN_FLIGHT), MAX_IN_FLIGHT)
+
+
+def _note(server: Server) -> dict[str, Any]:
+    about = server.greeting.about if server.greeting else None
+    return {"url": server.url.geturl(), "suites": list(server.suites or ()), "about": about}

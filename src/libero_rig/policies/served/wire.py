@@ -1,0 +1,147 @@
+"""Bytes to and from a server, each exchange within a deadline and a size limit."""
+
+import contextlib
+import functools
+import http.client
+import socket
+import threading
+import time
+from collections.abc import Iterator
+from urllib.parse import SplitResult
+
+import zmq
+from websockets.exceptions import WebSocketException
+from websockets.sync.client import connect
+
+from libero_rig.policies.served.actions import ReplyError
+
+# A chunk of actions takes a few kilobytes.
+MAX_REPLY_BYTES = 4 * 2**20
+CONNECT_TIMEOUT_S = 10.0
+LINK_ERRORS = (OSError, EOFError, WebSocketException, http.client.HTTPException, zmq.ZMQError)
+DEFAULT_PORTS = {"ws": 80, "http": 80, "wss": 443, "https": 443, "tcp": 5555}
+
+
+class RefusalError(Exception):
+    """The server answered with an error of its own."""
+
+
+def endpoint(url: SplitResult) -> tuple[str, int]:
+    return url.hostname or "", url.port or DEFAULT_PORTS[url.scheme]
+
+
+def _dial(url: SplitResult, timeout_s: float) -> socket.socket:
+    link = socket.create_connection(endpoint(url), min(timeout_s, CONNECT_TIMEOUT_S))
+    link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+    return link
+
+
+class WebSocket:
+    def __init__(self, url: SplitResult, timeout_s: float) -> None:
+        self._timeout_s = timeout_s
+        self._open = contextlib.ExitStack()
+        # Our own socket rules out proxies and redirects. No pings: inference blocks these servers.
+        opening = connect(
+            url.geturl(),
+            sock=_dial(url, timeout_s),
+            compression=None,
+            ping_interval=None,
+            open_timeout=timeout_s,
+            close_timeout=0.1,
+            max_size=MAX_REPLY_BYTES,
+        )
+        self._link = self._open.enter_context(opening)
+
+    def send(self, message: bytes) -> None:
+        # A server that has stopped reading would otherwise block a large request for ever.
+        with _deadline(self._link.socket, self._timeout_s):
+            self._link.send(message)
+
+    def receive(self) -> bytes:
+        message = self._link.recv(self._timeout_s)
+        if isinstance(message, str):
+            # openpi sends a traceback, whose last line is the cause.
+            raise RefusalError(message.strip().rpartition("\n")[2])
+        return message
+
+    def close(self) -> None:
+        self._open.close()
+
+
+class Http:
+    """One connection, which is never reopened: a server that restarted has lost the episode."""
+
+    def __init__(self, url: SplitResult, timeout_s: float) -> None:
+        kind = http.client.HTTPSConnection if url.scheme == "https" else http.client.HTTPConnection
+        self._link = kind(*endpoint(url), timeout=min(timeout_s, CONNECT_TIMEOUT_S))
+        self._link.connect()
+        self._link.auto_open = False
+        self._socket, self._timeout_s = self._link.sock, timeout_s
+        self._socket.settimeout(None)
+
+    def exchange(self, method: str, path: str, body: bytes | None, content_type: str) -> bytes:
+        with _deadline(self._socket, self._timeout_s):
+            self._link.request(method, path, body, {"Content-Type": content_type})
+            with self._link.getresponse() as response:
+                reply = response.read(MAX_REPLY_BYTES + 1)
+        if len(reply) > MAX_REPLY_BYTES:
+            raise ReplyError(f"more than the limit of {MAX_REPLY_BYTES} bytes")
+        if response.status != http.HTTPStatus.OK:
+            raise RefusalError(f"HTTP {response.status}, {reply.decode(errors='replace')}")
+        return reply
+
+    def close(self) -> None:
+        self._link.close()
+
+
+def zmq_exchange(url: SplitResult, message: bytes, timeout_s: float) -> bytes:
+    """On a socket of its own, so that a late reply can't be taken for the next one's."""
+    # ZeroMQ would wait in silence for a server that isn't there.
+    _dial(url, timeout_s).close()
+    link: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.REQ)
+    with link:
+        link.linger, link.reconnect_ivl, link.maxmsgsize = 0, -1, MAX_REPLY_BYTES
+        link.ipv6 = ":" in endpoint(url)[0]
+        with link.get_monitor_socket(zmq.EVENT_DISCONNECTED | zmq.EVENT_CLOSED) as hangups:
+            link.connect(f"tcp://{url.netloc}" if url.port else f"{url.geturl()}:5555")
+            link.send(message, zmq.NOBLOCK)
+            ready, _, _ = zmq.select([link, hangups], [], [], timeout_s)
+            link.disable_monitor()
+        if not ready:
+            raise TimeoutError
+        if link not in ready:
+            raise ConnectionError(f"it hung up, or passed the limit of {MAX_REPLY_BYTES} bytes")
+        return link.recv()
+
+
+@contextlib.contextmanager
+def _deadline(link: socket.socket, timeout_s: float) -> Iterator[None]:
+    """Cut `link` off when its time is up. A socket's own timeout restarts with every byte."""
+    watched, due = _watched(), time.monotonic() + timeout_s
+    watched[link] = due
+    try:
+        yield
+    except LINK_ERRORS as error:
+        if time.monotonic() > due:
+            raise TimeoutError from error
+        raise
+    finally:
+        del watched[link]
+    if time.monotonic() > due:
+        raise TimeoutError
+
+
+@functools.cache
+def _watched() -> dict[socket.socket, float]:
+    deadlines: dict[socket.socket, float] = {}
+
+    def watch() -> None:
+        while True:
+            time.sleep(0.1)
+            for link, due in deadlines.copy().items():
+                if time.monotonic() > due:
+                    with contextlib.suppress(OSError):
+                        link.shutdown(socket.SHUT_RDWR)
+
+    threading.Thread(target=watch, daemon=True).start()
+    return deadlines
