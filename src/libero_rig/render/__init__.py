@@ -1,9 +1,11 @@
 """The cameras. A frame is a function of a `View` alone."""
 
+from collections.abc import Iterable
 from functools import cache
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from libero_rig.errors import require_name
+from libero_rig.suites import TaskId
 
 if TYPE_CHECKING:
     import numpy as np
@@ -32,7 +34,18 @@ class Renderer(Protocol):
 @cache
 def get_renderer(name: str) -> Renderer:
     """This process's renderer of that name, loaded on first use."""
-    require_name("renderer", name, RENDERERS)
-    from libero_rig.render.opengl import OpenGlRenderer
+    if require_name("renderer", name, RENDERERS) == "gl":
+        from libero_rig.render.opengl import OpenGlRenderer
 
-    return OpenGlRenderer()
+        return OpenGlRenderer()
+    from libero_rig.render.software.renderer import SoftwareRenderer
+
+    return SoftwareRenderer()
+
+
+def prepare(renderer: str, tasks: Iterable[TaskId]) -> None:
+    """Fill the cache with what a renderer needs for these tasks; `draw` otherwise does so itself."""
+    if renderer == "cpu":
+        from libero_rig.render.software.looks import prepare_looks
+
+        prepare_looks(tasks)

@@ -1,5 +1,6 @@
 """MuJoCo's own OpenGL renderer, set up as robosuite sets it up: the reference for pixels."""
 
+import atexit
 import importlib
 import os
 import sys
@@ -51,6 +52,8 @@ def _open_context() -> Any:
             f"Can't start OpenGL through {backend} ({' '.join(str(error).split())}). Install that "
             "library, name another in MUJOCO_GL, or use the default renderer, which needs none."
         ) from error
+    # Before the interpreter has torn down the modules that this needs.
+    atexit.register(context.free)
     return context
 
 

@@ -13,9 +13,9 @@ import numpy as np
 from libero_rig.cache import build_in_subprocesses, cache_root
 from libero_rig.errors import RigError
 from libero_rig.suites import TaskId
-from libero_rig.tasks.catalog import digest_starts, load_catalog, task_record
+from libero_rig.tasks.catalog import digest_starts, task_record
 from libero_rig.tasks.description import Description
-from libero_rig.tasks.sources import ensure_sources, verify_sources
+from libero_rig.tasks.sources import ensure_sources, ensure_verified_sources
 
 MUJOCO_VERSION = "3.2.7"
 # Stands for the private copy's folder in cached XML, so that a cache can be moved.
@@ -49,7 +49,7 @@ def prepare_scenes(tasks: Iterable[TaskId]) -> None:
     _require_pinned_mujoco()
     missing = [task for task in dict.fromkeys(tasks) if not scene_folder(*task).is_dir()]
     if missing:
-        verify_sources(ensure_sources(), load_catalog().source_digests)
+        ensure_verified_sources()
         build_in_subprocesses("libero_rig.tasks.assemble", missing)
 
 

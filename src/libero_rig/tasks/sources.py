@@ -13,6 +13,7 @@ from pathlib import Path
 
 from libero_rig.cache import CACHE_VARIABLE, cache_root, ensure_folder, run_module
 from libero_rig.errors import RigError
+from libero_rig.tasks.catalog import load_catalog
 
 PINS = Path(__file__).parents[1] / "data" / "sources.txt"
 # Other robots, demonstrations and other benchmarks' files: most of the size, and never read.
@@ -49,13 +50,16 @@ def digest_parts(folder: Path) -> dict[str, str]:
     return {part: digest.hexdigest() for part, digest in digests.items()}
 
 
-def verify_sources(folder: Path, recorded: dict[str, str]) -> None:
+def ensure_verified_sources() -> Path:
+    """As `ensure_sources`, having checked every file against the recorded digests."""
+    folder, recorded = ensure_sources(), load_catalog().source_digests
     changed = [part for part, digest in digest_parts(folder).items() if digest != recorded[part]]
     if changed:
         raise RigError(
             f"LIBERO's {' and '.join(changed)} in {folder} differ from the benchmark's. "
             "Delete that folder, and it will be downloaded again."
         )
+    return folder
 
 
 def _download(folder: Path) -> None:

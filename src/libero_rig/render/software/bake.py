@@ -1,0 +1,181 @@
+"""The subprocess that turns stock's full model into a scene's looks."""
+
+import hashlib
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import mujoco
+import numpy as np
+
+from libero_rig.cache import ensure_folder, requested_tasks
+from libero_rig.render.opengl import show_sites, stock_options
+from libero_rig.render.software import layout, shapes
+from libero_rig.render.software.looks import looks_folder, looks_root
+from libero_rig.render.software.packing import level_offsets, pack_mesh, pack_texture
+from libero_rig.render.software.shapes import Shape
+from libero_rig.tasks.scene import load_scene
+
+Kind = mujoco.mjtGeom
+OPAQUE_FROM_ALPHA = 0.995
+SKY_DISTANCE_M = 100.0
+
+
+class Piece(NamedTuple):
+    """A part before its shape and image are stored."""
+
+    part: np.ndarray
+    shape: Shape
+    image: np.ndarray | None
+
+
+def bake(suite: str, task: int, folder: Path) -> None:
+    scene = load_scene(suite, task)
+    model = scene.compile_full_model()
+    data = mujoco.MjData(model)
+    mujoco.mj_fwdPosition(model, data)
+    show_sites(model, scene, burner_lit=True)
+    # MuJoCo's own list of what it would draw, with materials resolved.
+    graph = mujoco.MjvScene(model, maxgeom=1000)
+    everything = mujoco.mjtCatBit.mjCAT_ALL
+    mujoco.mjv_updateScene(
+        model, data, stock_options(), None, mujoco.MjvCamera(), everything, graph
+    )
+    pieces = [*_pieces(model, graph.geoms[: graph.ngeom]), *_sky(model)]
+    stored = [_store(piece) for piece in pieces]
+    np.savez(
+        folder / "looks.npz",
+        parts=np.array([piece.part for piece in pieces]),
+        meshes=[mesh for mesh, _ in stored],
+        textures=[texture for _, texture in stored],
+        lights=_lights(graph.lights[: graph.nlight]),
+        near_m=model.vis.map.znear * model.stat.extent,
+    )
+
+
+def _pieces(model: mujoco.MjModel, geoms: list[mujoco.MjvGeom]) -> Iterator[Piece]:
+    has_mirror = False
+    for geom in geoms:
+        part = _part(model, geom)
+        faces = _shapes(model, geom)
+        texture = model.mat_texid[geom.matid, mujoco.mjtTextureRole.mjTEXROLE_RGB]
+        image = _image(model, texture) if geom.matid >= 0 and texture >= 0 else None
+        if image is not None and not geom.texcoord:
+            part["is_cube"] = model.tex_type[texture] != mujoco.mjtTexture.mjTEXTURE_2D
+            faces = [_with_coordinates(model, geom, face, part["is_cube"]) for face in faces]
+        # MuJoCo mirrors the scene in one box only, and only in its top face.
+        if geom.type == Kind.mjGEOM_BOX and geom.reflectance > 0 and not has_mirror:
+            has_mirror, mirror = True, part.copy()
+            mirror["role"] = layout.MIRROR
+            yield Piece(mirror, faces.pop(4), image)
+        yield Piece(part, shapes.join(faces), image)
+
+
+def _part(model: mujoco.MjModel, geom: mujoco.MjvGeom) -> np.ndarray:
+    part = np.zeros((), layout.PART)
+    is_site = geom.objtype == mujoco.mjtObj.mjOBJ_SITE
+    source = model.site(geom.objid) if is_site else model.geom(geom.objid)
+    is_opaque = geom.rgba[3] >= OPAQUE_FROM_ALPHA
+    part["role"] = layout.BURNER if is_site else layout.OPAQUE if is_opaque else layout.TRANSPARENT
+    part["body"] = source.bodyid.item()
+    rotation = np.empty(9)
+    mujoco.mju_quat2Mat(rotation, source.quat)
+    part["pose"] = np.block([[rotation.reshape(3, 3), source.pos[:, None]], [0, 0, 0, 1]])
+    part["colour"], part["alpha"] = geom.rgba[:3], geom.rgba[3]
+    part["emission"], part["specular"] = geom.emission, geom.specular
+    part["shininess"], part["reflectance"] = 128 * geom.shininess, geom.reflectance
+    return part
+
+
+def _shapes(model: mujoco.MjModel, geom: mujoco.MjvGeom) -> list[Shape]:
+    quality, size = model.vis.quality, geom.size.astype(float)
+    match Kind(geom.type):
+        case Kind.mjGEOM_MESH:
+            return [shapes.mesh(model, geom.dataid // 2)]
+        case Kind.mjGEOM_PLANE:
+            return [shapes.plane(model.geom_size[geom.objid])]
+        case Kind.mjGEOM_BOX:
+            return shapes.box_faces(size, quality.numquads)
+        case Kind.mjGEOM_CYLINDER:
+            return [shapes.cylinder(size, quality.numslices, quality.numstacks)]
+        case Kind.mjGEOM_CAPSULE:
+            return [shapes.capsule(size, quality.numslices, quality.numstacks)]
+    raise ValueError(f"None of LIBERO's 40 scenes was known to draw a {Kind(geom.type).name}")
+
+
+def _with_coordinates(
+    model: mujoco.MjModel, geom: mujoco.MjvGeom, shape: Shape, is_cube: np.ndarray
+) -> Shape:
+    """The coordinates that MuJoCo has OpenGL generate for a shape with none of its own."""
+    scale = geom.size.astype(float) if model.mat_texuniform[geom.matid] else np.ones(3)
+    if is_cube:
+        return shape._replace(coordinates=shape.coordinates * scale)
+    if geom.dataid >= 0:
+        scale = scale / geom.size
+    across, along = model.mat_texrepeat[geom.matid] * scale[:2] / 2
+    return shape._replace(coordinates=shape.coordinates * (across, -along, 0) - (0.5, 0.5, 0))
+
+
+def _sky(model: mujoco.MjModel) -> Iterator[Piece]:
+    """A box around the eye, unlit, whose faces each show their own picture."""
+    (texture,) = np.flatnonzero(model.tex_type == mujoco.mjtTexture.mjTEXTURE_SKYBOX)
+    faces = shapes.box_faces(np.full(3, SKY_DISTANCE_M), cells=1)
+    for face, image in zip(faces, np.split(_image(model, texture), 6), strict=True):
+        part = np.zeros((), layout.PART)
+        # Its "body" is the row after the last: the eye's position, unturned.
+        part["role"], part["body"], part["is_cube"] = layout.SKY, model.nbody, True
+        part["pose"] = [[1, 0, 0, 0], [0, 0, -1, 0], [0, 1, 0, 0], [0, 0, 0, 1]]
+        part["colour"] = part["alpha"] = part["emission"] = 1
+        inward = face.corners[:, ::-1]
+        yield Piece(part, Shape(inward, 0 * inward, inward), image)
+
+
+def _image(model: mujoco.MjModel, texture: int) -> np.ndarray:
+    height, width = model.tex_height[texture], model.tex_width[texture]
+    return model.tex_data[model.tex_adr[texture] :][: height * width * 3].reshape(height, width, 3)
+
+
+def _store(piece: Piece) -> tuple[str, str]:
+    """Put a piece's mesh and texture in the cache, complete its part, and return their names."""
+    part, shape, image = piece
+    mesh = _share("meshes", list(shape), partial(pack_mesh, shape))
+    corners = np.load(looks_root() / "meshes" / mesh / "corners.npy", mmap_mode="r")
+    part["packets"] = len(corners)
+    part["box"] = shape.corners.min(axis=(0, 1)), shape.corners.max(axis=(0, 1))
+    if image is None:
+        return mesh, ""
+    height, width, _ = image.shape
+    part["texture_size"], part["level_offsets"] = (width, height), level_offsets(width, height)
+    wraps = not part["is_cube"]
+    contents = [image, np.array([width, wraps])]
+    return mesh, _share("textures", contents, lambda: {"texels": pack_texture(image, wraps=wraps)})
+
+
+def _share(kind: str, contents: list[np.ndarray], pack: Callable[[], dict[str, np.ndarray]]) -> str:
+    digest = hashlib.sha256()
+    for array in contents:
+        digest.update(np.ascontiguousarray(array))
+
+    def fill(folder: Path) -> None:
+        for name, array in pack().items():
+            np.save(folder / name, array)
+
+    return ensure_folder(looks_root() / kind / digest.hexdigest()[:20], fill).name
+
+
+def _lights(lights: list[mujoco.MjvLight]) -> np.ndarray:
+    table = np.zeros(len(lights), layout.LIGHT)
+    for row, light in zip(table, lights, strict=True):
+        row["is_spot"], row["position"] = not light.directional, light.pos
+        row["direction"] = light.dir / np.linalg.norm(light.dir)
+        row["ambient"], row["diffuse"] = light.ambient[0], light.diffuse[0]
+        row["specular"], row["exponent"] = light.specular[0], light.exponent
+        row["cos_cutoff"] = np.cos(np.radians(light.cutoff))
+    table[0]["direction"] = (0, 0, -1)
+    return table
+
+
+if __name__ == "__main__":
+    for task_id in requested_tasks():
+        ensure_folder(looks_folder(*task_id), partial(bake, *task_id))

@@ -1,0 +1,61 @@
+"""Combining layers of coloured samples into a frame."""
+
+import numpy as np
+
+from libero_rig.compiled import kernel, step
+from libero_rig.render.software import lanes
+from libero_rig.render.software.lanes import WIDTH, Lanes
+from libero_rig.render.software.layout import SAMPLES, Layer, Window
+from libero_rig.render.software.memory import load, load_quartets, store, store_rgb
+from libero_rig.render.software.texturing import GREEN, RED_AND_BLUE
+
+
+@kernel
+def blend(
+    window: Window, layer: Layer, above: np.ndarray, share: float, below: np.ndarray, kept: float
+) -> None:
+    """Where `layer` has a triangle, `below` becomes `share` of `above` plus `kept` of itself."""
+    for row in range(window.bottom, window.top):
+        for column in range(window.left, window.right, WIDTH):
+            slots = load_quartets(layer.slot, (row * layer.slot.shape[1] + column) * SAMPLES)
+            for sample in range(SAMPLES):
+                top, bottom = load(above[row, sample], column), load(below[row, sample], column)
+                mixed = lanes.ints(0)
+                for shift in (0, 8, 16):
+                    level = ((top >> shift) & 255) * share + ((bottom >> shift) & 255) * kept
+                    mixed |= lanes.ints(min(level + 0.5, 255.0)) << shift
+                store(below[row, sample], column, lanes.where(slots[sample] != 0, mixed, bottom))
+
+
+@kernel
+def resolve(window: Window, colours: np.ndarray, frame: np.ndarray) -> None:
+    """Average each pixel's samples."""
+    for row in range(window.bottom, window.top):
+        for column in range(window.left, window.right, WIDTH):
+            pixels = _mean(colours[row], column, RED_AND_BLUE) | _mean(colours[row], column, GREEN)
+            store_rgb(np.intp(frame[row, column].ctypes.data), pixels)
+
+
+@step
+def _mean(colours: np.ndarray, column: int, channels: int) -> Lanes:
+    total = lanes.ints(0x020202 & channels)
+    for sample in range(SAMPLES):
+        total += load(colours[sample], column) & channels
+    return (total >> 2) & channels
+
+
+@kernel
+def stencil(window: Window, layer: Layer, part: int, ceiling: np.ndarray) -> Window:
+    """Open `ceiling` just behind the samples that show `part`, and return their bounds."""
+    first_slot = layer.part_end[part - 1] if part else 1
+    left, bottom, right, top = layer.slot.shape[1], layer.slot.shape[0], 0, 0
+    for row in range(window.bottom, window.top):
+        for column in range(window.left, window.right, WIDTH // SAMPLES):
+            at = (row * layer.slot.shape[1] + column) * SAMPLES
+            slots = load(layer.slot, at)
+            shows = (slots >= first_slot) & (slots < layer.part_end[part])
+            store(ceiling, at, lanes.where(shows, load(layer.nearness, at), 0.0))
+            if lanes.mask(shows):
+                left, right = min(left, column & -WIDTH), max(right, (column & -WIDTH) + WIDTH)
+                bottom, top = min(bottom, row), row + 1
+    return Window(left, bottom, right, top)

@@ -1,0 +1,145 @@
+"""Finding the nearest triangle at each sample, by way of the packets that might show."""
+
+import math
+
+import numpy as np
+
+from libero_rig.compiled import kernel, step
+from libero_rig.render.software import lanes
+from libero_rig.render.software.geometry import Vectors, load_vectors, place
+from libero_rig.render.software.lanes import WIDTH, Lanes
+from libero_rig.render.software.layout import (
+    BOUND_FLOATS,
+    CORNER_FLOATS,
+    PACKET,
+    Layer,
+    Lens,
+    Pass,
+    Record,
+    Window,
+)
+from libero_rig.render.software.memory import load
+from libero_rig.render.software.raster import Target, draw_packet, project
+from libero_rig.sim.algebra import dot
+
+
+@kernel
+def rasterise(
+    seen: Pass, window: Window, layer: Layer, ceiling: np.ndarray, scratch: np.ndarray
+) -> int:
+    """Draw over `layer` within `window`, and return the number of slots used.
+
+    Unless `ceiling` is empty, only what is less near than it at a sample is drawn there.
+    """
+    target = Target(layer, ceiling, window, seen.lens, scratch)
+    slots = 1
+    for index in range(len(seen.parts)):
+        part, pose = seen.parts[index], seen.poses[index]
+        if seen.is_drawn[index] and _box_in_view(seen.lens, window, _box_corners(part, pose)):
+            for group in range(0, part.packets, PACKET):
+                showing = _showing_packets(seen.lens, window, pose, part.bounds, group // PACKET)
+                while showing:
+                    packet = group + lanes.first(showing)
+                    showing &= showing - 1
+                    corners = _corners(pose, part.corners, packet, seen.is_mirrored)
+                    slots = draw_packet(target, corners, packet * PACKET, slots)
+        layer.part_end[index] = slots
+    return slots
+
+
+@kernel
+def cover(seen: Pass, is_wanted: np.ndarray, window: Window) -> Window:
+    """The part of `window` that the wanted parts might touch."""
+    lens = seen.lens
+    left, bottom, right, top = window.right, window.top, window.left, window.bottom
+    for index in range(len(seen.parts)):
+        corners = _box_corners(seen.parts[index], seen.poses[index])
+        if not (is_wanted[index] and _box_in_view(lens, window, corners)):
+            continue
+        if lanes.mask(corners[2] > -lens.near_m):
+            return window
+        x, y, _ = project(lens, corners)
+        for corner in range(8):
+            column, row = int(lanes.lane(x, corner)), int(lanes.lane(y, corner))
+            left, right = min(left, (column - 1) & -WIDTH), max(right, (column + 1 | WIDTH - 1) + 1)
+            bottom, top = min(bottom, row - 1), max(top, row + 2)
+    left, right = max(left, window.left), min(right, window.right)
+    return Window(left, max(bottom, window.bottom), right, min(top, window.top))
+
+
+@step
+def _box_corners(part: Record, pose: np.ndarray) -> Vectors:
+    """The eight corners, twice over, in the eye's frame."""
+    number, box = lanes.numbers(), part.box
+    x = lanes.where(number & 1 == 0, box[0, 0], box[1, 0])
+    y = lanes.where(number & 2 == 0, box[0, 1], box[1, 1])
+    return place(pose, (x, y, lanes.where(number & 4 == 0, box[0, 2], box[1, 2])))
+
+
+@step
+def _box_in_view(lens: Lens, window: Window, corners: Vectors) -> bool:
+    # The slack covers rounding and snapping.
+    near, left, right, bottom, top = _inside_sides(lens, window, corners, lanes.floats(1e-3))
+    return (
+        min(
+            lanes.mask(near),
+            lanes.mask(left),
+            lanes.mask(right),
+            lanes.mask(bottom),
+            lanes.mask(top),
+        )
+        > 0
+    )
+
+
+@step
+def _showing_packets(lens: Lens, window: Window, pose: np.ndarray, bounds: int, group: int) -> int:
+    """A bit for each packet whose sphere is in view and whose cone of normals may face the eye."""
+    at = group * BOUND_FLOATS
+    centre, radius = load_vectors(bounds, at), load(bounds, at + 3 * PACKET)
+    axis, sine = load_vectors(bounds, at + 4 * PACKET), load(bounds, at + 7 * PACKET)
+    ray = centre[0] + _back(pose, 0), centre[1] + _back(pose, 1), centre[2] + _back(pose, 2)
+    may_face = dot(ray, axis) < sine * lanes.sqrt(dot(ray, ray)) + radius
+    near, left, right, bottom, top = _inside_sides(lens, window, place(pose, centre), radius)
+    # The packets that pad a group have a negative radius.
+    return lanes.mask(may_face & (radius >= 0) & near & left & right & bottom & top)
+
+
+@step
+def _back(pose: np.ndarray, axis: int) -> float:
+    """Minus the eye's position in the part's frame."""
+    return pose[0, axis] * pose[0, 3] + pose[1, axis] * pose[1, 3] + pose[2, axis] * pose[2, 3]
+
+
+@step
+def _inside_sides(lens: Lens, window: Window, centre: Vectors, radius: Lanes) -> tuple[Lanes, ...]:
+    """Whether spheres reach past the near plane, and inside each of the window's four sides."""
+    x, y, distance = centre[0], centre[1], 0.0 - centre[2]
+    return (
+        distance + radius > lens.near_m,
+        _within(lens, x, distance, radius, lens.centre_x_px - window.left),
+        _within(lens, 0.0 - x, distance, radius, window.right - lens.centre_x_px),
+        _within(lens, y, distance, radius, lens.centre_y_px - window.bottom),
+        _within(lens, 0.0 - y, distance, radius, window.top - lens.centre_y_px),
+    )
+
+
+@step
+def _within(lens: Lens, inward: Lanes, distance: Lanes, radius: Lanes, margin_px: float) -> Lanes:
+    """Whether a sphere reaches inside one side of the view, `margin_px` from the optical axis."""
+    length = math.sqrt(lens.focal_px**2 + margin_px**2)
+    return inward * lens.focal_px + distance * margin_px + radius * length > 0
+
+
+@step
+def _corners(
+    pose: np.ndarray, address: int, packet: int, is_mirrored: bool
+) -> tuple[Vectors, Vectors, Vectors]:
+    """In the eye's frame, and anticlockwise from the front even in a mirror."""
+    at = packet * CORNER_FLOATS
+    second, third = (6, 3) if is_mirrored else (3, 6)
+    return (
+        place(pose, load_vectors(address, at)),
+        place(pose, load_vectors(address, at + second * PACKET)),
+        place(pose, load_vectors(address, at + third * PACKET)),
+    )

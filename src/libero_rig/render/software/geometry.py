@@ -1,0 +1,58 @@
+"""Vectors of three `Lanes`, and the functions that need more than an operator."""
+
+import numpy as np
+
+from libero_rig.compiled import step
+from libero_rig.render.software import lanes
+from libero_rig.render.software.lanes import Lanes
+from libero_rig.render.software.memory import load
+
+Vectors = tuple[Lanes, Lanes, Lanes]
+
+
+@step
+def load_vectors(address: int, index: int) -> Vectors:
+    return load(address, index), load(address, index + 16), load(address, index + 32)
+
+
+@step
+def turn(pose: np.ndarray, v: Vectors) -> Vectors:
+    return (
+        v[0] * pose[0, 0] + v[1] * pose[0, 1] + v[2] * pose[0, 2],
+        v[0] * pose[1, 0] + v[1] * pose[1, 1] + v[2] * pose[1, 2],
+        v[0] * pose[2, 0] + v[1] * pose[2, 1] + v[2] * pose[2, 2],
+    )
+
+
+@step
+def place(pose: np.ndarray, v: Vectors) -> Vectors:
+    x, y, z = turn(pose, v)
+    return x + pose[0, 3], y + pose[1, 3], z + pose[2, 3]
+
+
+@step
+def normalise(v: Vectors) -> Vectors:
+    factor = 1.0 / lanes.sqrt(max(v[0] * v[0] + v[1] * v[1] + v[2] * v[2], 1e-30))
+    return v[0] * factor, v[1] * factor, v[2] * factor
+
+
+@step
+def split_binary(x: Lanes) -> tuple[Lanes, Lanes]:
+    """The exponent of a positive number, and its mantissa less one."""
+    bits = lanes.bits_of(x)
+    return lanes.floats((bits >> 23) - 127), lanes.from_bits((bits & 0x7FFFFF) | 0x3F800000) - 1.0
+
+
+@step
+def power(base: Lanes, exponent: float) -> Lanes:
+    """For a base up to 1 and an exponent up to 128; within 1e-3, a quarter of a grey level."""
+    # Doubling first by √2 centres the mantissa on 1, where the series for atanh is short.
+    whole, rest = split_binary(max(base, 1e-30) * 1.41421356)
+    ratio = (rest - 0.41421356) / (rest + 2.41421356)
+    squared = ratio * ratio
+    log2 = whole + ratio * (2.88539008 + squared * (0.96179669 + squared * 0.57707802))
+    wanted = max(log2 * exponent, -100.0)
+    nearest = lanes.rint(wanted)
+    f = wanted - nearest
+    series = 1.0 + f * (0.69314718 + f * (0.24022651 + f * (0.05550411 + f * 0.00961813)))
+    return series * lanes.from_bits((lanes.ints(nearest) + 127) << 23)

@@ -1,0 +1,117 @@
+"""The data that baking writes and the kernels read."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+# Triangles are stored and culled in packets of this many, and packets in groups of as many.
+PACKET = 16
+# Floats in a packet's corners, a group's bounds, a triangle's row and a lit triangle's record.
+CORNER_FLOATS = 9 * PACKET
+BOUND_FLOATS = 8 * PACKET
+ROW_FLOATS = 32
+RECORD_FLOATS = 32
+
+SAMPLES = 4
+MAX_MIP_LEVELS = 16
+
+# How a part takes part in a frame.
+OPAQUE, MIRROR, TRANSPARENT, BURNER, SKY = range(5)
+
+# One drawn geom, with its pose on its body as a 4 × 4 transform.
+PART = np.dtype(
+    [
+        ("role", "i8"),
+        ("body", "i8"),
+        ("pose", "f8", (4, 4)),
+        # The lowest and the highest corner of its bounding box.
+        ("box", "f8", (2, 3)),
+        ("colour", "f8", 3),
+        ("alpha", "f8"),
+        ("emission", "f8"),
+        ("specular", "f8"),
+        ("shininess", "f8"),
+        ("reflectance", "f8"),
+        ("packets", "i8"),
+        # Addresses, set when the files are mapped. `texture` is 0 for none.
+        ("bounds", "i8"),
+        ("corners", "i8"),
+        ("rows", "i8"),
+        ("texture", "i8"),
+        ("is_cube", "i8"),
+        ("texture_size", "i8", 2),
+        # Each mip level's offset in bytes. A level is RGB, with a border of one texel.
+        ("level_offsets", "i4", MAX_MIP_LEVELS),
+    ]
+)
+
+# All of LIBERO's lights are white and unattenuated, and cast no shadows.
+LIGHT = np.dtype(
+    [
+        ("is_spot", "i8"),
+        ("position", "f8", 3),
+        ("direction", "f8", 3),
+        ("ambient", "f8"),
+        ("diffuse", "f8"),
+        ("specular", "f8"),
+        ("cos_cutoff", "f8"),
+        ("exponent", "f8"),
+    ]
+)
+# One element of an array of either type.
+Record = Any
+
+
+class Window(NamedTuple):
+    """A rectangle of pixels. `left` and `right` are multiples of 16; `right` and `top` are outside."""
+
+    left: int
+    bottom: int
+    right: int
+    top: int
+
+    @property
+    def is_empty(self) -> bool:
+        return self.left >= self.right or self.bottom >= self.top
+
+    def union(self, other: "Window") -> "Window":
+        if self.is_empty or other.is_empty:
+            return other if self.is_empty else self
+        lows, highs = map(min, self[:2], other[:2]), map(max, self[2:], other[2:])
+        return Window(*lows, *highs)
+
+
+class Lens(NamedTuple):
+    """The eye looks along −z; a point lands on pixel focal · (x, y) / −z + centre."""
+
+    focal_px: float
+    centre_x_px: float
+    centre_y_px: float
+    near_m: float
+
+
+class Pass(NamedTuple):
+    """Some parts, as one eye sees them."""
+
+    parts: np.ndarray
+    # For each part, its pose in the eye's frame, and whether to draw it.
+    poses: np.ndarray
+    is_drawn: np.ndarray
+    # In the eye's frame.
+    lights: np.ndarray
+    lens: Lens
+    is_mirrored: bool
+    # Scales the parts' colours, as a mirror does.
+    tint: float
+
+
+class Layer(NamedTuple):
+    """The nearest triangle at each sample. Arrays are by row, column and sample."""
+
+    # One over the distance along the eye's axis; 0 is infinitely far.
+    nearness: np.ndarray
+    # Triangles are numbered as they are drawn, from 1; slot 0 is nothing.
+    slot: np.ndarray
+    # For each slot, its triangle's number in its part; for each part, the first slot after it.
+    triangle: np.ndarray
+    part_end: np.ndarray

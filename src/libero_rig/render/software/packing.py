@@ -1,0 +1,90 @@
+"""Meshes and textures in the form that the kernels read."""
+
+import numpy as np
+
+from libero_rig.render.software.layout import MAX_MIP_LEVELS, PACKET, ROW_FLOATS
+from libero_rig.render.software.shapes import Shape, face_normals
+
+# How far apart opposite normals count when triangles are clustered, as a share of a cluster's size.
+NORMAL_WEIGHT = 0.5
+
+
+def pack_mesh(shape: Shape) -> dict[str, np.ndarray]:
+    """Bounds by group, corners by packet, and a row for each triangle."""
+    has_area = face_normals(shape.corners.astype(float)).any(axis=1)
+    order = np.flatnonzero(has_area)[_clustered(shape.corners[has_area].astype(float))]
+    rows = np.zeros((-(-len(order) // PACKET) * PACKET, ROW_FLOATS), np.float32)
+    rows[: len(order), :27] = np.concatenate(shape, axis=1).reshape(-1, 27)[order]
+    # The last packet is padded with points, which cover nothing.
+    rows[len(order) :, :9] = np.tile(rows[len(order) - 1, :3], 3)
+    corners = rows[:, :9].reshape(-1, PACKET, 9)
+    return {
+        "bounds": _bounds(corners.reshape(-1, PACKET, 3, 3).astype(float)),
+        "corners": np.ascontiguousarray(corners.transpose(0, 2, 1)),
+        "rows": rows,
+    }
+
+
+def _clustered(corners: np.ndarray) -> np.ndarray:
+    """An order in which each packet's triangles are close in position and in facing."""
+    centres, normals = corners.mean(axis=1), face_normals(corners)
+    order = np.arange(len(corners))
+    size = 1 << len(corners).bit_length()
+    while size > PACKET:
+        # Sort each run of `size` along its widest feature; its halves are the next runs.
+        starts, run = np.arange(0, len(order), size), np.arange(len(order)) // size
+        features = np.hstack([centres[order], normals[order]])
+        widths = np.maximum.reduceat(features, starts) - np.minimum.reduceat(features, starts)
+        widths[:, 3:] *= widths[:, :3].max(axis=1, keepdims=True) * NORMAL_WEIGHT * 2
+        order = order[
+            np.lexsort((features[np.arange(len(order)), widths.argmax(axis=1)[run]], run))
+        ]
+        size //= 2
+    return order
+
+
+def _bounds(packets: np.ndarray) -> np.ndarray:
+    """For each packet a sphere, and a cone of normals: its axis and the sine of its half-angle."""
+    points = packets.reshape(len(packets), -1, 3)
+    centre = (points.min(axis=1) + points.max(axis=1)) / 2
+    radius = np.linalg.norm(points - centre[:, None], axis=2).max(axis=1) * 1.001 + 1e-5
+    normals = face_normals(packets.reshape(-1, 3, 3)).reshape(-1, PACKET, 3)
+    axis = normals.sum(axis=1)
+    axis /= np.maximum(np.linalg.norm(axis, axis=1, keepdims=True), 1e-30)
+    cosine = np.where(normals.any(axis=2), (normals * axis[:, None]).sum(axis=2), 1).min(axis=1)
+    sine = np.sqrt(1 - cosine.clip(0, 1) ** 2) + 0.01
+    bounds = np.full((-(-len(packets) // PACKET) * PACKET, 8), -1, np.float32)
+    bounds[: len(packets)] = np.column_stack([centre, radius, axis, sine])
+    return np.ascontiguousarray(bounds.reshape(-1, PACKET, 8).transpose(0, 2, 1))
+
+
+def level_offsets(width: int, height: int) -> np.ndarray:
+    """Where each mip level begins. Levels past the smallest repeat it."""
+    levels = np.arange(MAX_MIP_LEVELS)
+    sizes = (np.maximum(width >> levels, 1) + 2) * (np.maximum(height >> levels, 1) + 2) * 3
+    return np.cumsum(sizes) - sizes
+
+
+def pack_texture(image: np.ndarray, *, wraps: bool) -> np.ndarray:
+    levels = []
+    for _ in range(MAX_MIP_LEVELS):
+        border = ((1, 1), (1, 1), (0, 0))
+        levels.append(
+            (np.pad(image, border, "wrap") if wraps else np.pad(image, border, "edge")).ravel()
+        )
+        image = _halve(image)
+    # A pair of texels is read as eight bytes.
+    return np.concatenate([*levels, np.zeros(2, np.uint8)])
+
+
+def _halve(image: np.ndarray) -> np.ndarray:
+    """One bilinear sample at the centre of each new texel, as glGenerateMipmap takes on Mesa."""
+    for axis in (1, 0):
+        old = image.shape[axis]
+        new = max(old // 2, 1)
+        position = np.rint(((np.arange(new) + 0.5) * old / new - 0.5) * 256).astype(int)
+        weight = (position % 256).astype(np.uint16).reshape((-1, 1, 1) if axis == 0 else (-1, 1))
+        before = image.take(position // 256, axis)
+        after = image.take(position // 256 + 1, axis, mode="clip")
+        image = ((before * (256 - weight) + after * weight + 128) >> 8).astype(np.uint8)
+    return image

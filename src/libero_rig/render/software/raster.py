@@ -1,0 +1,191 @@
+"""Filling the samples that triangles cover, by OpenGL's rules for four samples a pixel."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from libero_rig.compiled import step
+from libero_rig.render.software import lanes
+from libero_rig.render.software.geometry import Vectors
+from libero_rig.render.software.lanes import WIDTH, Lanes
+from libero_rig.render.software.layout import SAMPLES, Layer, Lens, Window
+from libero_rig.render.software.memory import load, store, store_flagged
+
+# The standard pattern, in eighths of a pixel, a digit for each sample from the right.
+SAMPLE_X_EIGHTHS, SAMPLE_Y_EIGHTHS = 0x5173, 0x7531
+SUBPIXELS = 256
+# One `Lanes` holds the samples of a block of four pixels in a row.
+BLOCK = WIDTH // SAMPLES
+# Wider than this, a triangle is filled between its edges and not over its whole box.
+SPAN_FROM_PX = 16
+
+# Rows of the scratch array, each with a value for each of a packet's triangles.
+X0, Y0, X1, Y1, X2, Y2, NEARNESS, SLOPE_X, SLOPE_Y, LEFT, RIGHT, BOTTOM, TOP = range(13)
+SCRATCH_SHAPE = (13, WIDTH)
+
+Corners = tuple[Vectors, Vectors, Vectors]
+
+
+class Target(NamedTuple):
+    layer: Layer
+    ceiling: np.ndarray
+    window: Window
+    lens: Lens
+    scratch: np.ndarray
+
+
+@step
+def draw_packet(target: Target, corners: Corners, first_triangle: int, slots: int) -> int:
+    """Draw sixteen triangles, given in the eye's frame. Returns the new count of slots."""
+    near = -target.lens.near_m
+    a, b, c = corners
+    hidden = lanes.ints(a[2] > near) + lanes.ints(b[2] > near) + lanes.ints(c[2] > near)
+    is_cut = lanes.mask(hidden > 0) != 0
+    for piece in range(2 if is_cut else 1):
+        wanted = hidden < 3 if piece == 0 else hidden == 1
+        pieces = _cut_at(near, corners, hidden == 1, piece) if is_cut else corners
+        wanted &= _set_up(target, pieces)
+        store_flagged(target.layer.triangle, slots, lanes.numbers() + first_triangle, wanted)
+        remaining = lanes.mask(wanted)
+        while remaining:
+            _fill(target, lanes.first(remaining), slots)
+            remaining &= remaining - 1
+            slots += 1
+    return slots
+
+
+@step
+def _cut_at(near: float, corners: Corners, loses_one: Lanes, piece: int) -> Corners:
+    """What lies beyond the near plane: a triangle, or if it `loses_one` corner, one of two."""
+    a, b, c = corners
+    out_a, out_b, out_c = a[2] > near, b[2] > near, c[2] > near
+    # Rotate the corners so that `a` is the one on its own side of the plane.
+    b_is_odd = lanes.ints(out_b) != lanes.ints(out_a)
+    c_is_odd = lanes.ints(out_c) != lanes.ints(out_a)
+    take_b, take_c = b_is_odd & lanes.negate(c_is_odd), c_is_odd & lanes.negate(b_is_odd)
+    a, b, c = (
+        _pick(take_b, b, _pick(take_c, c, a)),
+        _pick(take_b, c, _pick(take_c, a, b)),
+        _pick(take_b, a, _pick(take_c, b, c)),
+    )
+    crosses = b_is_odd | c_is_odd
+    on_ab, on_ac = (
+        _pick(crosses, _crossing(near, a, b), b),
+        _pick(crosses, _crossing(near, a, c), c),
+    )
+    if piece == 1:
+        return on_ab, c, on_ac
+    return _pick(loses_one, on_ab, a), _pick(loses_one, b, on_ab), _pick(loses_one, c, on_ac)
+
+
+@step
+def _crossing(near: float, a: Vectors, b: Vectors) -> Vectors:
+    # Symmetric in its ends, so that the two triangles on an edge get the very same point.
+    past_a, past_b = lanes.magnitude(a[2] - near), lanes.magnitude(b[2] - near)
+    total = past_a + past_b
+    x, y = (a[0] * past_b + b[0] * past_a) / total, (a[1] * past_b + b[1] * past_a) / total
+    return x, y, lanes.floats(near)
+
+
+@step
+def _pick(flags: Lanes, a: Vectors, b: Vectors) -> Vectors:
+    return (
+        lanes.where(flags, a[0], b[0]),
+        lanes.where(flags, a[1], b[1]),
+        lanes.where(flags, a[2], b[2]),
+    )
+
+
+@step
+def project(lens: Lens, corner: Vectors) -> Vectors:
+    nearness = -1.0 / corner[2]
+    scale = nearness * lens.focal_px
+    return corner[0] * scale + lens.centre_x_px, corner[1] * scale + lens.centre_y_px, nearness
+
+
+@step
+def _snap(position_px: Lanes) -> Lanes:
+    return lanes.rint(position_px * SUBPIXELS) * (1 / SUBPIXELS)
+
+
+@step
+def _pixel_range(a: Lanes, b: Lanes, c: Lanes, first: int, end: int) -> Vectors:
+    """The first and last pixels with a sample between the extremes, and whether there is any."""
+    # Along either axis, samples stand at 1/8 pixel and then every 1/4.
+    lowest = max(lanes.ceil(min(a, min(b, c)) * 4 - 0.5), 4.0 * first)
+    highest = min(lanes.floor(max(a, max(b, c)) * 4 - 0.5), 4.0 * end - 1)
+    return lanes.floor(lowest * 0.25), lanes.floor(highest * 0.25), lowest <= highest
+
+
+@step
+def _set_up(target: Target, corners: Corners) -> Lanes:
+    """Fill the scratch array, and flag the triangles that face the eye and may cover a sample."""
+    window, scratch = target.window, target.scratch
+    a = project(target.lens, corners[0])
+    b = project(target.lens, corners[1])
+    c = project(target.lens, corners[2])
+    x0, y0, x1, y1 = _snap(a[0]), _snap(a[1]), _snap(b[0]), _snap(b[1])
+    x2, y2 = _snap(c[0]), _snap(c[1])
+    left, right, in_columns = _pixel_range(x0, x1, x2, window.left, window.right)
+    bottom, top, in_rows = _pixel_range(y0, y1, y2, window.bottom, window.top)
+    faces_eye = (x1 - x0) * (y2 - y0) > (x2 - x0) * (y1 - y0)
+
+    # Depth follows the corners as they were before snapping.
+    bx, by, bz, cx, cy, cz = (
+        b[0] - a[0],
+        b[1] - a[1],
+        b[2] - a[2],
+        c[0] - a[0],
+        c[1] - a[1],
+        c[2] - a[2],
+    )
+    per_area = 1.0 / (bx * cy - cx * by)
+    slope_x, slope_y = (bz * cy - cz * by) * per_area, (cz * bx - bz * cx) * per_area
+    nearness = a[2] + slope_x * (x0 - a[0]) + slope_y * (y0 - a[1])
+    rows = x0, y0, x1, y1, x2, y2, nearness, slope_x, slope_y, left, right, bottom, top
+    for row in range(len(rows)):
+        store(scratch, row * WIDTH, rows[row])
+    return faces_eye & in_columns & in_rows
+
+
+@step
+def _fill(target: Target, index: int, slot: int) -> None:
+    t, layer = target.scratch[:, index], target.layer
+    sample = lanes.numbers() & 3
+    offset_x = ((SAMPLE_X_EIGHTHS >> (4 * sample)) & 7) * 0.125 + (lanes.numbers() >> 2)
+    offset_y = ((SAMPLE_Y_EIGHTHS >> (4 * sample)) & 7) * 0.125
+    left, right = int(t[LEFT]), int(t[RIGHT])
+    for row in range(int(t[BOTTOM]), int(t[TOP]) + 1):
+        first, last = _span(t, row, left, right) if right - left > SPAN_FROM_PX else (left, right)
+        y = offset_y + row
+        dy0, dy1, dy2 = t[Y0] - y, t[Y1] - y, t[Y2] - y
+        row_nearness = t[NEARNESS] - t[SLOPE_Y] * dy0
+        for block in range(first >> 2, (last >> 2) + 1):
+            x = offset_x + block * BLOCK
+            dx0, dx1, dx2 = t[X0] - x, t[X1] - x, t[X2] - x
+            # Two triangles on an edge compare the same two products, so no sample slips between.
+            inside = (dx0 * dy1 >= dx1 * dy0) & (dx1 * dy2 >= dx2 * dy1) & (dx2 * dy0 >= dx0 * dy2)
+            nearness = row_nearness - t[SLOPE_X] * dx0
+            at = (row * layer.slot.shape[1] + block * BLOCK) * SAMPLES
+            before = load(layer.nearness, at)
+            inside &= nearness >= before
+            if target.ceiling.size:
+                inside &= nearness < load(target.ceiling, at)
+            store(layer.nearness, at, lanes.where(inside, nearness, before))
+            store(layer.slot, at, lanes.where(inside, slot, load(layer.slot, at)))
+
+
+@step
+def _span(t: np.ndarray, row: int, left: int, right: int) -> tuple[int, int]:
+    """The pixels of a row that may be inside."""
+    first, last = float(left), float(right)
+    for start, end in ((X0, X1), (X1, X2), (X2, X0)):
+        rise = float(t[end + 1]) - float(t[start + 1])
+        if rise != 0:
+            run = (float(t[end]) - float(t[start])) / rise
+            below = t[start] + (row - float(t[start + 1])) * run
+            if rise < 0:
+                first = max(first, below + min(run, 0.0) - 0.5)
+            else:
+                last = min(last, below + max(run, 0.0) + 0.5)
+    return int(min(first, right + 4.0)), int(max(last, left - 4.0))

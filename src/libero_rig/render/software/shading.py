@@ -1,0 +1,136 @@
+"""Colouring samples: once for each triangle in a pixel, at the pixel's centre.
+
+Colours are packed RGB, by row, sample and column.
+"""
+
+import numpy as np
+
+from libero_rig.compiled import kernel, step
+from libero_rig.render.software import lanes
+from libero_rig.render.software.geometry import Vectors
+from libero_rig.render.software.lanes import WIDTH, Lanes
+from libero_rig.render.software.layout import RECORD_FLOATS, SAMPLES, Layer, Pass, Window
+from libero_rig.render.software.lighting import Lit
+from libero_rig.render.software.memory import (
+    gather,
+    load,
+    load_quartets,
+    load_rows,
+    store,
+    store_flagged,
+)
+from libero_rig.render.software.texturing import look_up
+from libero_rig.sim.algebra import add, scale, subtract
+
+WHITE = 0xFFFFFF
+# Rows of the queue of one image row's fragments.
+SLOT, COLUMN, PLACE, COLOUR = range(4)
+
+
+@kernel
+def shade(
+    seen: Pass, window: Window, layer: Layer, lit: Lit, queue: np.ndarray, colours: np.ndarray
+) -> None:
+    """Samples with no triangle come out black."""
+    for row in range(window.bottom, window.top):
+        queued = _queue_fragments(window, layer, row, queue)
+        y = lanes.floats(row + 0.5 - seen.lens.centre_y_px)
+        for at in range(0, queued, WIDTH):
+            slots = lanes.where(lanes.numbers() + at < queued, load(queue[SLOT], at), 0)
+            x = load(queue[COLUMN], at) + (0.5 - seen.lens.centre_x_px)
+            store(queue[COLOUR], at, _fragment(seen, lit, slots, x, y))
+        _spread_colours(window, layer, row, queue, queued, colours[row])
+
+
+@step
+def _queue_fragments(window: Window, layer: Layer, row: int, queue: np.ndarray) -> int:
+    """Every pixel's first sample, then each later sample whose triangle is new to its pixel."""
+    width = layer.slot.shape[1]
+    queued = window.right - window.left
+    for column in range(window.left, window.right, WIDTH):
+        a, b, c, d = slots = load_quartets(layer.slot, (row * width + column) * SAMPLES)
+        columns = lanes.numbers() + column
+        store(queue[SLOT], column - window.left, a)
+        store(queue[COLUMN], column - window.left, columns)
+        is_new = b != a, (c != a) & (c != b), (d != a) & (d != b) & (d != c)
+        if lanes.mask(is_new[0] | is_new[1] | is_new[2]):
+            for sample in range(1, SAMPLES):
+                flags = is_new[sample - 1]
+                store_flagged(queue[SLOT], queued, slots[sample], flags)
+                store_flagged(queue[COLUMN], queued, columns, flags)
+                store_flagged(queue[PLACE], queued, columns + sample * width, flags)
+                queued += lanes.count(flags)
+    return queued
+
+
+@step
+def _spread_colours(
+    window: Window, layer: Layer, row: int, queue: np.ndarray, queued: int, colours: np.ndarray
+) -> None:
+    width = layer.slot.shape[1]
+    for at in range(window.right - window.left, queued):
+        colours.flat[np.uint32(queue[PLACE, at])] = queue[COLOUR, at]
+    for column in range(window.left, window.right, WIDTH):
+        a, b, c, d = load_quartets(layer.slot, (row * width + column) * SAMPLES)
+        of_a = load(queue[COLOUR], column - window.left)
+        of_b = lanes.where(b == a, of_a, load(colours[1], column))
+        of_c = lanes.where(c == a, of_a, lanes.where(c == b, of_b, load(colours[2], column)))
+        of_d = lanes.where(d == b, of_b, lanes.where(d == c, of_c, load(colours[3], column)))
+        store(colours[0], column, of_a)
+        store(colours[1], column, of_b)
+        store(colours[2], column, of_c)
+        store(colours[3], column, lanes.where(d == a, of_a, of_d))
+
+
+@step
+def _fragment(seen: Pass, lit: Lit, slots: Lanes, x: Lanes, y: Lanes) -> Lanes:
+    starts = gather(lit.record_of_slot, slots) * RECORD_FLOATS
+    record = load_rows(lit.records, starts) + load_rows(lit.records, starts + WIDTH)
+    total, second, third = record[0:3], record[3:6], record[6:9]
+    per_total = 1.0 / _at(total, x, y)
+    weights = _at(second, x, y) * per_total, _at(third, x, y) * per_total
+    colour = add(record[9:12], _between(record[9:18], weights))
+
+    texels = lanes.ints(WHITE)
+    parts = lanes.ints(record[27])
+    remaining = lanes.mask((parts >= 0) & (slots != 0))
+    if remaining:
+        here = add(record[18:21], _between(record[18:27], weights))
+        per_column = _between(record[18:27], _change(record[0:9], weights, per_total, 0))
+        per_row = _between(record[18:27], _change(record[0:9], weights, per_total, 1))
+        while remaining:
+            part = lanes.lane(parts, lanes.first(remaining))
+            found = look_up(seen.parts[part], here, per_column, per_row)
+            texels = lanes.where(parts == part, found, texels)
+            remaining &= ~lanes.mask(parts == part)
+    packed = _modulate(colour[0], texels, 0) | _modulate(colour[1], texels, 8)
+    return lanes.where(slots != 0, packed | _modulate(colour[2], texels, 16), 0)
+
+
+@step
+def _at(plane: Vectors, x: Lanes, y: Lanes) -> Lanes:
+    return plane[0] * x + plane[1] * y + plane[2]
+
+
+@step
+def _between(corners: tuple[Lanes, ...], weights: tuple[Lanes, Lanes]) -> Vectors:
+    """The way from the first corner's value, for these weights of the second and the third."""
+    to_second, to_third = subtract(corners[3:6], corners[0:3]), subtract(corners[6:9], corners[0:3])
+    return add(scale(to_second, weights[0]), scale(to_third, weights[1]))
+
+
+@step
+def _change(
+    planes: tuple[Lanes, ...], weights: tuple[Lanes, Lanes], per_total: Lanes, axis: int
+) -> tuple[Lanes, Lanes]:
+    """The weights' derivatives along the image's x (0) or y (1)."""
+    return (
+        (planes[3 + axis] - weights[0] * planes[axis]) * per_total,
+        (planes[6 + axis] - weights[1] * planes[axis]) * per_total,
+    )
+
+
+@step
+def _modulate(light: Lanes, texels: Lanes, shift: int) -> Lanes:
+    # A pixel's centre can lie outside its triangle, where the light runs past 0 or 1.
+    return lanes.ints(min(max(light * ((texels >> shift) & 255), 0.0), 255.0) + 0.5) << shift

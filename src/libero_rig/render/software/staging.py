@@ -1,0 +1,69 @@
+"""From a view to the passes that draw it: where each part and light is, for each eye."""
+
+import math
+
+import numpy as np
+
+from libero_rig.render import View
+from libero_rig.render.software import layout
+from libero_rig.render.software.lanes import WIDTH
+from libero_rig.render.software.layout import Lens, Pass, Window
+from libero_rig.render.software.looks import Looks
+
+# Poses are rounded to this, far below a pixel, so that an object at rest is exactly unmoved.
+POSE_GRID = 2.0**-24
+
+
+class Stage:
+    """One view of one scene. A transform is a 4 × 4 matrix."""
+
+    def __init__(self, looks: Looks, view: View, size: int) -> None:
+        self.looks, self.size = looks, size
+        self.roles = looks.parts["role"]
+        self.whole = Window(0, 0, -(-size // WIDTH) * WIDTH, size)
+        focal_px = size / 2 / math.tan(math.radians(view.fov_degrees) / 2)
+        self.lens = Lens(focal_px, size / 2, size / 2, looks.near_m)
+
+        sky = np.concatenate([view.camera_pose[:3], np.eye(3).ravel()])
+        poses = _transforms(np.vstack([view.body_poses, sky, view.camera_pose]))
+        self.world_poses = poses[looks.parts["body"]] @ looks.parts["pose"]
+        camera = poses[-1]
+        self.to_eye = np.eye(4)
+        self.to_eye[:3, :3] = camera[:3, :3].T
+        self.to_eye[:3, 3] = -camera[:3, :3].T @ camera[:3, 3]
+        self.is_solid = (self.roles != layout.TRANSPARENT) & (
+            view.burner_lit | (self.roles != layout.BURNER)
+        )
+
+    def direct(self) -> Pass:
+        return self._seen_through(self.to_eye, self.is_solid, is_mirrored=False, tint=1.0)
+
+    def mirrored(self, mirror: int) -> Pass:
+        """The scene, lights and all, reflected in the top face of a box. It has no sky."""
+        part, pose = self.looks.parts[mirror], self.world_poses[mirror]
+        normal = pose[:3, 2]
+        height = normal @ pose[:3, 3] + part["box"][1, 2]
+        reflection = np.eye(4)
+        reflection[:3] -= 2 * np.outer(normal, [*normal, -height])
+        is_drawn = self.is_solid & (self.roles != layout.SKY) & (self.roles != layout.MIRROR)
+        tint = float(part["reflectance"])
+        return self._seen_through(self.to_eye @ reflection, is_drawn, is_mirrored=True, tint=tint)
+
+    def _seen_through(
+        self, to_eye: np.ndarray, is_drawn: np.ndarray, *, is_mirrored: bool, tint: float
+    ) -> Pass:
+        lights = self.looks.lights.copy()
+        lights["direction"][0] = -self.to_eye[2, :3]
+        lights["direction"] = lights["direction"] @ to_eye[:3, :3].T
+        lights["position"] = lights["position"] @ to_eye[:3, :3].T + to_eye[:3, 3]
+        poses = (to_eye[:3] @ self.world_poses).astype(np.float32)
+        return Pass(self.looks.parts, poses, is_drawn, lights, self.lens, is_mirrored, tint)
+
+
+def _transforms(poses: np.ndarray) -> np.ndarray:
+    poses = np.rint(poses / POSE_GRID) * POSE_GRID
+    transforms = np.zeros((len(poses), 4, 4))
+    transforms[:, :3, :3] = poses[:, 3:].reshape(-1, 3, 3)
+    transforms[:, :3, 3] = poses[:, :3]
+    transforms[:, 3, 3] = 1
+    return transforms
