@@ -7,8 +7,11 @@ from scipy.special import expit
 
 from libero_rig.analysis import COLUMNS, Outcomes, State
 from libero_rig.analysis.outcomes import exists_on
-from libero_rig.faults import FAULTS
-from libero_rig.suites import NOMINAL, STARTS, SUITES, TASKS
+from libero_rig.faults import FAULTS, load_ladders
+from libero_rig.manifest import VERSION, Selection
+from libero_rig.run.records import Provenance, Record, Row, Session
+from libero_rig.run.writer import writing
+from libero_rig.suites import BUDGET_S, NOMINAL, STARTS, SUITES, TASKS
 
 AXES = (NOMINAL, *FAULTS)
 POLICIES = tuple(f"synthetic-{letter}" for letter in "abcdefghi")
@@ -80,4 +83,26 @@ def rows(outcomes: Outcomes) -> list[tuple]:
 def write_table(episodes: list[tuple], path: Path) -> Path:
     lines = (",".join(map(str, row)) + "\n" for row in [COLUMNS, *episodes])
     path.write_text("".join(lines), encoding="utf-8")
+    return path
+
+
+def write_run(episodes: list[tuple], path: Path, asked: Selection | None = None, **changes) -> Path:
+    """One policy's run folder, without actions. A success may be a `Row`'s further fields."""
+    provenance = {
+        "policy": episodes[0][0],
+        "identity": {},
+        "privileged": False,
+        "manifest_version": VERSION,
+        "ladders": load_ladders().table,
+        "manifest_digest": "synthetic",
+        "budget_s": BUDGET_S,
+        "settings": {"renderer": "cpu"},
+    }
+    plain = {0: {"outcome": "failure"}, 1: {"outcome": "success"}}
+    records = (
+        Record(Row("", *key, **(success if isinstance(success, dict) else plain[success])))
+        for _, *key, success in episodes
+    )
+    with writing(path, Provenance(**provenance | changes), "0/1") as database:
+        database.add(records, [Session("first", 0.0, asked or Selection(), "0/1", {})])
     return path

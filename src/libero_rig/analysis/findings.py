@@ -46,6 +46,7 @@ class Profile:
     policy: str | None
     policies: tuple[str, ...]
     levels: tuple[int, ...]
+    tasks: int
     # What was set aside to keep the comparisons balanced.
     left_out: tuple[str, ...]
     ranking: list[axes.AxisRank]
@@ -164,6 +165,7 @@ class _Study:
             policy=policy,
             policies=panel.policies,
             levels=panel.levels,
+            tasks=int(panel.rates().tasks),
             left_out=panel.left_out,
             ranking=ranking,
             spread=test("whether axes differ", axes.axis_spread),

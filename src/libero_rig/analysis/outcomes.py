@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
@@ -31,8 +32,8 @@ class State(IntEnum):
 
 
 _STATE_OF_WORD = {
-    **dict.fromkeys(("1", "1.0", "1,0", "true", "yes", "success"), State.SUCCESS),
-    **dict.fromkeys(("0", "0.0", "0,0", "false", "no", "failure"), State.FAILURE),
+    **dict.fromkeys(("1", "true", "yes", "success"), State.SUCCESS),
+    **dict.fromkeys(("0", "false", "no", "failure"), State.FAILURE),
     **dict.fromkeys(("", "error", "none", "nan", "<na>"), State.ERROR),
     "missing": State.MISSING,
 }
@@ -73,11 +74,6 @@ class Outcomes:
         """How many episodes were scored, by `[policy, axis, level, suite, task]`."""
         return self.scored.sum(-1)
 
-    def axes_of(self, policy: str) -> list[str]:
-        """The faults under which `policy` has a scored episode."""
-        ran = self.episodes[self.policies.index(policy)].any((1, 2, 3))
-        return [axis for axis, did in zip(self.axes[1:], ran[1:], strict=True) if did]
-
     def suites_of(self, policy: str) -> list[str]:
         ran = self.episodes[self.policies.index(policy)].any((0, 1, 3))
         return [suite for suite, did in zip(SUITES, ran, strict=True) if did]
@@ -93,6 +89,17 @@ class Tally:
         self._axes = (NOMINAL, *FAULTS)
         self._shape = (len(self._axes), len(LEVELS) + 1, len(SUITES), len(TASKS), len(STARTS))
         self._states: dict[str, np.ndarray] = {}
+        self._planned: set[str] = set()
+
+    @property
+    def policies(self) -> tuple[str, ...]:
+        return tuple(sorted(self._states))
+
+    def plan(self, policy: str, cell: tuple[str, int, str, int], starts: int) -> None:
+        """Count a suite, task, axis and level's first starts as missing until they are added."""
+        states = np.asarray(self._cell(policy, *cell))[:starts]
+        np.maximum(states, np.uint8(State.MISSING), out=states)
+        self._planned.add(policy_name(policy))
 
     def add(self, rows: Iterable[Sequence[Any]]) -> None:
         # Each distinct value is checked once, which leaves three look-ups a row.
@@ -120,6 +127,7 @@ class Tally:
 
     def states_of(self, policy: str) -> np.ndarray:
         """The policy's states so far, by `[axis, level, suite, task, start]`."""
+        policy = policy_name(policy)
         if policy not in self._states:
             if not 0 < len(policy) <= MAX_NAME_LENGTH:
                 raise InputError(f"Give each policy a name of 1 to {MAX_NAME_LENGTH} characters.")
@@ -129,30 +137,31 @@ class Tally:
         return self._states[policy]
 
     def outcomes(self) -> Outcomes:
-        """The episodes so far. A gap in a policy's grid of what it ran counts as missing."""
+        """The episodes so far. With no plan, a gap in the grid of what ran counts as missing."""
         if not any((states >= State.FAILURE).any() for states in self._states.values()):
             raise InputError("There is no scored episode to report. Run some first.")
-        policies = tuple(sorted(self._states))
-        states = [np.maximum(self._states[p], self._grid(self._states[p])) for p in policies]
-        return Outcomes(policies, self._axes, np.stack(states))
+        policies = self.policies
+        states = np.stack([self._states[policy] for policy in policies])
+        for policy, own in zip(policies, states, strict=True):
+            if policy not in self._planned and not (own == State.MISSING).any():
+                np.maximum(own, self._grid(own), out=own)
+        return Outcomes(policies, self._axes, states)
 
     def _grid(self, states: np.ndarray) -> np.ndarray:
         """Every condition, task and start that occurs, in all their combinations."""
-        if (states == State.MISSING).any():
-            return states  # The source has said what it lacks.
         conditions = states.any((2, 3, 4), keepdims=True)
         tasks = states.any((0, 1, 4), keepdims=True)
         starts = states.any((0, 1, 2, 3), keepdims=True)
         return conditions & tasks & starts & exists_on(self._axes)[:, None, :, None, None]
 
     def _cell(self, policy: Any, suite: Any, task: Any, axis: Any, level: Any) -> memoryview:
-        suite = require_name("suite", _identifier(suite), SUITES)
-        axis = require_name("axis", _identifier(axis), self._axes)
+        suite = require_name("suite", identifier(suite), SUITES)
+        axis = require_name("axis", identifier(axis), self._axes)
         if axis == NOMINAL and _number(level) != 0:
             raise InputError(f"The axis {NOMINAL} can't have level {level!r}. Give it level 0.")
         if axis != NOMINAL and suite not in FAULTS[axis].suites:
             raise InputError(f"The axis {axis} doesn't exist on {suite}. Remove those episodes.")
-        return self.states_of(str(policy).strip())[
+        return self.states_of(policy)[
             self._axes.index(axis),
             0 if axis == NOMINAL else _whole(f"{axis} level", level, LEVELS),
             SUITES.index(suite),
@@ -171,14 +180,22 @@ def exists_on(axes: Sequence[str]) -> np.ndarray:
     return np.array(table, bool).reshape(len(axes), len(SUITES))
 
 
-def _identifier(value: Any) -> str:
+def policy_name(value: Any) -> str:
+    """Without stray spaces, or the quote that keeps a spreadsheet from running it as a formula."""
+    return re.sub(r"^'(?=[-=+@])", "", " ".join(str(value).split()))
+
+
+def identifier(value: Any) -> str:
+    """A name as we spell it: "LIBERO-Goal" is "libero_goal"."""
     return re.sub(r"[-\s]", "_", str(value).strip().lower())
 
 
 def _number(value: Any) -> Any:
     """A whole number, also as a spreadsheet writes it; anything else is returned as it came."""
-    match = re.fullmatch(r"(\d{1,9})([.,]0*)?", str(value).strip())
-    return int(match[1]) if match else value
+    with suppress(ValueError):
+        if (number := float(str(value).replace(",", "."))).is_integer():
+            return int(number)
+    return value
 
 
 def _whole(kind: str, value: Any, allowed: range) -> int:
@@ -186,7 +203,7 @@ def _whole(kind: str, value: Any, allowed: range) -> int:
 
 
 def _state(success: Any) -> int:
-    word = str(success).strip().lower()
+    word = str(_number(success)).strip().lower()
     if word not in _STATE_OF_WORD:
         raise InputError(f"A success can't be {success!r}. Give 0 or 1, or true or false.")
     return int(_STATE_OF_WORD[word])

@@ -40,10 +40,16 @@ class Rate:
     high: float
     episodes: int
     tasks: int
+    # The nominal rate on the same tasks, and this rate's ratio to it.
+    nominal: Estimate | None
     ratio: Estimate | None
     harmless: bool | None
     # Whether it lacks tasks that the policy ran elsewhere.
-    partial: bool = False
+    partial: bool
+
+    @property
+    def estimate(self) -> Estimate:
+        return Estimate(self.rate, self.low, self.high)
 
 
 def pooled_rates(outcomes: Outcomes, *by: str, method: Method = DEFAULT) -> list[Rate]:
@@ -77,59 +83,63 @@ def condition_rates(
     The ratio to nominal takes the episodes whose nominal twin was scored.
     """
     on_suite = np.isin(SUITES, SUITES if suite is None else require_name("suite", suite, SUITES))
-    rows = []
+    rows: list[Rate] = []
     for policy, all_states in zip(outcomes.policies, outcomes.states, strict=True):
         states = all_states * on_suite[:, None, None]
         axes, levels = np.nonzero((states >= State.FAILURE).any((2, 3, 4)))
         if not len(axes):
             continue
         success = as_success(states[axes, levels])
-        nominal = as_success(states[0, 0])
         sample = TaskRates.from_episodes(success)
-        rates = rate(sample, method)
-        ratios = ratio(*TaskRates.paired(success, np.broadcast_to(nominal, success.shape)), method)
+        pair = TaskRates.paired(success, np.broadcast_to(as_success(states[0, 0]), success.shape))
         planned = states.any((0, 1, 4)) & exists_on(outcomes.axes)[axes, :, None]
-        partial = sample.tasks < planned.sum(OVER_TASKS)
-        for i, (axis, level) in enumerate(zip(axes.tolist(), levels.tolist(), strict=True)):
-            keys = (policy, suite, outcomes.axes[axis])
-            kept = ratios[i] if level else None
-            rows.append(_row(keys, level, sample[i], rates[i], kept, bool(partial[i])))
+        keys = [
+            (policy, suite, outcomes.axes[axis], level)
+            for axis, level in zip(axes.tolist(), levels.tolist(), strict=True)
+        ]
+        rows += _rows(keys, sample, pair, method, planned.sum(OVER_TASKS))
     return rows
 
 
-def _level_rates(panel: Panel, keys: tuple, method: Method) -> Iterator[Rate]:
-    if (nominal := panel.pooled_nominal()) is not None:
-        axis = keys[2] or NOMINAL
-        yield _row((*keys[:2], axis), 0, nominal, rate(nominal, method), None)
-    if not panel.axes:
-        return
-    sample = panel.rates("level")
-    rates, baseline = rate(sample, method), panel.baseline(sample)
-    ratios = ratio(sample, baseline, method) if baseline else None
-    for i, level in enumerate(panel.levels):
-        yield _row(keys, level, sample[i], rates[i], ratios and ratios[i])
+def _level_rates(panel: Panel, group: tuple, method: Method) -> Iterator[Rate]:
+    if nominal := panel.pooled_nominal():
+        policy, suite, axis = group
+        yield from _rows([(policy, suite, axis or NOMINAL, 0)], nominal[None], None, method)
+    if panel.axes:
+        sample = panel.rates("level")
+        baseline = panel.baseline(sample)
+        keys = [(*group, level) for level in panel.levels]
+        yield from _rows(keys, sample, (sample, baseline) if baseline else None, method)
 
 
-def _row(
-    keys: tuple,
-    level: int,
+def _rows(
+    keys: list[tuple],
     sample: TaskRates,
-    success: Estimate,
-    kept: Estimate | None,
-    partial: bool = False,
-) -> Rate:
-    if kept and math.isnan(kept.value):
-        kept = None
-    policy, suite, axis = keys
-    return Rate(
-        *(policy, suite, axis, level),
-        *(success.value, success.low, success.high),
-        episodes=int(sample.episodes.sum()),
-        tasks=int(sample.tasks),
-        ratio=kept,
-        harmless=kept.low > HARMLESS_RATIO if kept else None,
-        partial=partial,
-    )
+    pair: tuple[TaskRates, TaskRates] | None,
+    method: Method,
+    planned_tasks: np.ndarray | int = 0,
+) -> Iterator[Rate]:
+    """A row for each key. `pair` is the sample and its nominal twin, on shared episodes."""
+    rates, tasks, episodes = rate(sample, method), sample.tasks, sample.episodes.sum(OVER_TASKS)
+    nominals, ratios = (rate(pair[1], method), ratio(*pair, method)) if pair else (None, None)
+    partial = tasks < planned_tasks
+    for index, (policy, suite, axis, level) in enumerate(keys):
+        nominal, kept = (_known(found, index) if level else None for found in (nominals, ratios))
+        success = rates[index]
+        yield Rate(
+            *(policy, suite, axis, level),
+            *(success.value, success.low, success.high),
+            episodes=int(episodes[index]),
+            tasks=int(tasks[index]),
+            nominal=nominal,
+            ratio=kept,
+            harmless=kept.low > HARMLESS_RATIO if kept else None,
+            partial=bool(partial[index]),
+        )
+
+
+def _known(estimates: Estimate | None, index: int) -> Estimate | None:
+    return None if estimates is None or math.isnan(estimates.value[index]) else estimates[index]
 
 
 def _only(name: str | None) -> list[str] | None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from libero_rig.analysis.permutation import TIE
 from libero_rig.analysis.rates import Rate
+from libero_rig.analysis.samples import Estimate
 from libero_rig.faults import ControlRate, Ladders, load_ladders
 from libero_rig.suites import NOMINAL_HZ
 
@@ -46,8 +47,17 @@ def tolerances(conditions: Iterable[Rate], ladders: Ladders | None = None) -> li
 
 
 def passes(row: Rate, criterion: str) -> bool:
-    value = row.ratio.value if row.ratio and criterion == "relative" else row.rate
-    return value >= THRESHOLDS[criterion] - TIE
+    return _judged(row, criterion).value >= THRESHOLDS[criterion] - TIE
+
+
+def is_close(row: Rate, criterion: str) -> bool:
+    """Whether the interval reaches across the threshold."""
+    judged = _judged(row, criterion)
+    return judged.low < THRESHOLDS[criterion] < judged.high
+
+
+def _judged(row: Rate, criterion: str) -> Estimate:
+    return row.ratio if row.ratio and criterion == "relative" else row.estimate
 
 
 def _sides(

@@ -4,44 +4,64 @@ from collections.abc import Iterator, Sequence
 
 from rich import box
 from rich.console import Group, RenderableType
-from rich.table import Table
+from rich.table import Column, Table
 from rich.text import Text
 
-from libero_rig.analysis import Outcomes, Rate, Tolerance, condition_rates, counts, tolerances
+from libero_rig.analysis import (
+    Findings,
+    Outcomes,
+    Rate,
+    Tolerance,
+    condition_rates,
+    counts,
+    tolerances,
+)
 from libero_rig.analysis.findings import Count
 from libero_rig.analysis.tolerance import passes
 from libero_rig.faults import FAULTS, Ladders
-from libero_rig.report import words
+from libero_rig.report import sentences, words
+from libero_rig.report.sources import Study
+from libero_rig.report.view import View
+from libero_rig.suites import NOMINAL
+
+# With more policies than this, each gets one row and not a table.
+MAX_PROFILES = 3
 
 
 def profile_table(outcomes: Outcomes, ladders: Ladders | None = None) -> RenderableType:
     """Each policy's success by axis and level, and what it tolerates: what a run ends on."""
     conditions = condition_rates(outcomes)
     limits = tolerances(conditions, ladders)
-    return Group(*(part for c in counts(outcomes) for part in profile(c, conditions, limits)))
+    return Group(
+        *(
+            part
+            for count in counts(outcomes)
+            for part in _profile(words.printable(count.policy), count, conditions, limits)
+        )
+    )
 
 
-def profile(
-    count: Count, conditions: Sequence[Rate], limits: Sequence[Tolerance], mark: str = ""
+def _profile(
+    name: str, count: Count, conditions: Sequence[Rate], limits: Sequence[Tolerance]
 ) -> Iterator[RenderableType]:
     rows = {(row.axis, row.level): row for row in conditions if row.policy == count.policy}
     nominal = next((row for row in rows.values() if not row.level), None)
-    yield Text.assemble((words.printable(count.policy), "bold"), f"{mark}: {words.tally(count)}")
+    yield Text.assemble((name, "bold"), f": {words.tally(count)}")
     if nominal:
         yield Text(f"Nominal success: {words.with_interval(nominal)}, with its 95% interval")
     levels = sorted({level for _, level in rows if level})
     if not levels:
         return
     criterion = "relative" if nominal and nominal.rate else "absolute"
-    table = Table("Success, %", box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    table = _table("Success, %")
     for level in levels:
         table.add_column(f"L{level}", justify="right")
     table.add_column("Tolerates")
     own = [t for t in limits if (t.policy, t.criterion) == (count.policy, criterion)]
     for axis in dict.fromkeys(str(axis) for axis, level in rows if level):
         cells = (_cell(rows.get((axis, level)), criterion) for level in levels)
-        name = axis if FAULTS[axis].scored else f"{axis} (not scored)"
-        table.add_row(Text(name), *cells, Text(words.tolerated(own, axis)))
+        label = axis if FAULTS[axis].scored else f"{axis} (not scored)"
+        table.add_row(Text(label), *cells, Text(words.tolerated(own, axis)))
     yield table
     yield Text(f"Tolerates: keeps {words.CRITERIA[criterion]}.", "dim")
     if any(row.partial for row in rows.values()):
@@ -54,3 +74,60 @@ def _cell(row: Rate | None, criterion: str) -> Text:
     return Text(
         "*" * row.partial + words.percent(row.rate), "" if passes(row, criterion) else "bold red"
     )
+
+
+def summary(study: Study, findings: Findings, views: Sequence[View]) -> RenderableType:
+    """What `libero-rig report` prints."""
+    sections: list[list[RenderableType]] = []
+    policies = [view for view in views if view.count]
+    if len(policies) <= MAX_PROFILES:
+        sections += [
+            [
+                *_profile(view.name, view.count, findings.conditions, findings.tolerances),
+                *_worst(view),
+            ]
+            for view in policies
+            if view.count
+        ]
+    else:
+        sections.append([_policy_table(policies)])
+    sections.append([_pooled_table(views[0])])
+    verdicts = sentences.verdicts(views[0], findings)
+    sections.append([Text.assemble(f"{v.question} ", (v.answer, "bold")) for v in verdicts])
+    sections.append(
+        [Text(f"Left out. {s}", "dim") for s in sentences.omissions(views[0], findings)]
+    )
+    sections.append([Text(note, "yellow") for note in sentences.cautions(study, findings)])
+    return Group(*[part for section in sections if section for part in (Text(), *section)][1:])
+
+
+def _worst(view: View) -> Iterator[Text]:
+    if view.worst:
+        yield Text.assemble("Worst faults: ", (", ".join(rank.axis for rank in view.worst), "bold"))
+
+
+def _policy_table(views: Sequence[View]) -> Table:
+    table = _table("Policy", "Episodes", "Nominal", "Worst faults (what it tolerates)")
+    for view in views:
+        table.add_row(
+            Text(view.name),
+            f"{view.count.scored:,}" if view.count else "",
+            f"{view.nominal.rate:.1%}" if view.nominal else "",
+            Text(", ".join(f"{r.axis} ({view.tolerated(r.axis)})" for r in view.worst[:2])),
+        )
+    return table
+
+
+def _pooled_table(view: View) -> Table:
+    table = _table("Pooled", "Success (95% interval)", "Share of nominal", "Episodes")
+    for level, row in next(iter(view.pooled.values()), {}).items():
+        kept = words.with_interval(row.ratio) if row.ratio else ""
+        name = f"level {level}" if level else NOMINAL
+        table.add_row(name, words.with_interval(row), kept, f"{row.episodes:,}")
+    return table
+
+
+def _table(*headers: str) -> Table:
+    # Folded, a long name is never cut short.
+    columns = (Column(header, overflow="fold") for header in headers)
+    return Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)

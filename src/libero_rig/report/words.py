@@ -1,11 +1,13 @@
 """Names and numbers as a reader sees them."""
 
+import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Sequence
 
 from libero_rig.analysis import Estimate, Rate, Tolerance
 from libero_rig.analysis.findings import Count
 from libero_rig.analysis.tolerance import THRESHOLDS
+from libero_rig.suites import NOMINAL_HZ
 
 CRITERIA = {
     "relative": f"{THRESHOLDS['relative']:.0%} of its nominal success",
@@ -56,7 +58,7 @@ def p_value(p: float) -> str:
     return "p < 0.001" if p < 0.001 else f"p = {p:.3f}" if p < 0.1 else f"p = {p:.2f}"
 
 
-def listing(names: list[str] | tuple[str, ...]) -> str:
+def listing(names: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
@@ -72,7 +74,34 @@ def tally(count: Count) -> str:
 
 
 def tolerated(limits: Iterable[Tolerance], axis: str) -> str:
-    """One policy's tolerance by one criterion. Control rate is given by side, slower first."""
-    found = [limit for limit in limits if limit.axis == axis]
-    shown = [limit for limit in found if limit.side] or found
-    return " to ".join(limit.text + "*" * limit.partial for limit in shown)
+    """One policy's tolerance by one criterion. Control rate's is a range about nominal."""
+    by_side = {limit.side: limit for limit in limits if limit.axis == axis}
+    whole = by_side.pop(None, None)
+    if len(by_side) == 2:
+        slowest, fastest = (
+            limit.text.removesuffix(" Hz") if limit.passed else f"{NOMINAL_HZ:g}"
+            for limit in by_side.values()
+        )
+        text = f"{slowest} Hz only" if slowest == fastest else f"{slowest} to {fastest} Hz"
+    elif by_side:
+        text = "".join(f"{side}: {limit.text}" for side, limit in by_side.items())
+    else:
+        text = whole.text if whole else ""
+    return text + "*" * any(limit.partial for limit in (whole, *by_side.values()) if limit)
+
+
+def unbroken(size: str) -> str:
+    """A size that wraps only between its quantities."""
+    return re.sub(r"(?<!,)(?<!to) ", "\u00a0", size)
+
+
+def policy_name(policy: str | None, privileged: Collection[str]) -> str:
+    if policy is None:
+        return "All policies"
+    return printable(policy) + " (privileged)" * (policy in privileged)
+
+
+def levels(numbers: Sequence[int]) -> str:
+    if len(numbers) > 2 and numbers[-1] - numbers[0] == len(numbers) - 1:
+        return f"levels {numbers[0]} to {numbers[-1]}"
+    return f"level{'s' * (len(numbers) > 1)} {listing([str(number) for number in numbers])}"

@@ -1,0 +1,94 @@
+"""`libero-rig report`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from libero_rig.cli.app import app
+from libero_rig.cli.options import show, status
+from libero_rig.errors import InputError
+
+
+@app.command()
+def report(
+    sources: Annotated[
+        list[Path], Argument(metavar="SOURCE...", help="Run folders and tables of episodes.")
+    ],
+    html: Annotated[Path | None, Option(metavar="FILE", help="Write one offline page.")] = None,
+    json: Annotated[Path | None, Option(metavar="FILE", help="Write every number.")] = None,
+    tables: Annotated[
+        Path | None, Option(metavar="DIR", help="Write tables as CSV, Markdown and LaTeX.")
+    ] = None,
+    figures: Annotated[Path | None, Option(metavar="DIR", help="Write the figures.")] = None,
+    figure_format: Annotated[str, Option(metavar="svg|pdf", help="The figures' format.")] = "svg",
+    level: Annotated[
+        int | None, Option(metavar="N", help="Rank and test at this level, not over all of them.")
+    ] = None,
+    column: Annotated[
+        list[str] | None,
+        Option(metavar="OURS=YOURS", help="A table's own name for a column: policy=model."),
+    ] = None,
+    fill: Annotated[
+        list[str] | None,
+        Option(metavar="COLUMN=VALUE", help="The value of a column that it lacks: axis=nominal."),
+    ] = None,
+    ladders: Annotated[
+        Path | None, Option(metavar="FILE", help="The ladders of a table that doesn't state them.")
+    ] = None,
+    interval: Annotated[
+        str, Option(metavar="wilson|percentile", help="The paper's interval is percentile.")
+    ] = "wilson",
+    blocks: Annotated[
+        str, Option(metavar="task|policy-suite", help="The paper shuffles by policy-suite.")
+    ] = "task",
+    seed: Annotated[int, Option(metavar="N", help="Seeds the resampling and shuffles.")] = 0,
+) -> None:
+    """Say what each policy tolerates and what breaks it, with intervals and tests."""
+    from libero_rig.analysis import Method
+    from libero_rig.report import Report
+
+    files: dict[Path, bytes] = {}
+    with status("Reading and analysing episodes"):
+        found = Report.of(
+            *sources,
+            columns=_assignments("--column", column),
+            fill=_assignments("--fill", fill),
+            ladders=ladders,
+            level=level,
+            method=Method(interval, blocks, seed),
+        )
+        if html:
+            files[html] = found.html().encode()
+        if json:
+            files[json] = found.json().encode()
+        if tables:
+            files |= {tables / name: content for name, content in found.tables().items()}
+        if figures:
+            files |= {
+                figures / name: content for name, content in found.figures(figure_format).items()
+            }
+    _write(files, inputs=[*sources, *filter(None, [ladders])])
+    show(found)
+    if written := [str(path) for path in (html, json, tables, figures) if path]:
+        show(f"\nWrote {', '.join(written)}")
+
+
+def _assignments(option: str, given: list[str] | None) -> dict[str, str]:
+    pairs = [text.partition("=") for text in given or ()]
+    for name, equals, value in pairs:
+        if not value:
+            raise InputError(f"Can't read {option} {name + equals!r}. Write it as NAME=VALUE.")
+    return {name.strip().lower(): value for name, _, value in pairs}
+
+
+def _write(files: dict[Path, bytes], inputs: list[Path]) -> None:
+    parts = [
+        part for folder in inputs for name in ("run.json", "*.sqlite") for part in folder.glob(name)
+    ]
+    for path in files:
+        if path.exists() and any(map(path.samefile, inputs + parts)):
+            raise InputError(f"Writing {path} would overwrite an input. Choose another name.")
+    for path, content in files.items():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content)

@@ -1,0 +1,81 @@
+"""A finished report, in each of its forms."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from importlib.metadata import version
+from pathlib import Path
+
+import msgspec
+from rich.console import RenderableType
+
+from libero_rig.analysis import Findings, Method, analyze
+from libero_rig.analysis.samples import DEFAULT
+from libero_rig.errors import require_index, require_name
+from libero_rig.report import figures, page, sentences, tables, terminal
+from libero_rig.report.sources import Study, read_sources
+from libero_rig.report.table_file import Layout
+from libero_rig.report.view import View, views
+from libero_rig.suites import LEVELS
+
+JSON_FORMAT = 1
+
+
+@dataclass(frozen=True, eq=False)
+class Report:
+    study: Study
+    findings: Findings
+
+    @classmethod
+    def of(
+        cls,
+        *sources: Path | str,
+        columns: Mapping[str, str] | None = None,
+        fill: Mapping[str, str] | None = None,
+        ladders: Path | str | None = None,
+        level: int | None = None,
+        method: Method = DEFAULT,
+    ) -> Report:
+        """Read run folders and tables, and analyse them, as `libero-rig report` does."""
+        if level is not None:
+            require_index("level", level, LEVELS)
+        study = read_sources(sources, Layout(columns or {}, fill or {}), ladders)
+        return cls(study, analyze(study.outcomes, study.ladders, level, method))
+
+    @cached_property
+    def views(self) -> Sequence[View]:
+        return views(self.study, self.findings)
+
+    def __rich__(self) -> RenderableType:
+        return terminal.summary(self.study, self.findings, self.views)
+
+    def html(self) -> str:
+        return page.page(self.study, self.findings, self.views)
+
+    def json(self) -> str:
+        """An estimate that doesn't exist is null."""
+        document = {
+            "format": JSON_FORMAT,
+            "version": version("libero-rig"),
+            **vars(self.findings),
+            "cautions": sentences.cautions(self.study, self.findings),
+            "privileged": self.study.privileged,
+            "ladders": self.study.ladders.table,
+            "budget_s": self.study.budget_s,
+            "sources": self.study.sources,
+        }
+        return msgspec.json.format(msgspec.json.encode(document), indent=1).decode() + "\n"
+
+    def tables(self) -> dict[str, bytes]:
+        """Each table as CSV, Markdown and LaTeX, by file name."""
+        return {name: text.encode() for name, text in tables.table_files(self.study, self.findings)}
+
+    def figures(self, suffix: str = "svg") -> dict[str, bytes]:
+        """Each figure as SVG or PDF, by file name."""
+        require_name("figure format", suffix, figures.FIGURE_FORMATS)
+        return {
+            f"{name}.{suffix}": figures.to_pdf(svg) if suffix == "pdf" else svg.encode()
+            for name, svg in page.svg_figures(self.study, self.views)
+        }

@@ -1,0 +1,89 @@
+"""Fills the templates: the self-contained page, and the figures as files of their own."""
+
+import base64
+import hashlib
+import math
+from collections.abc import Iterator, Sequence
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+
+import jinja2
+
+from libero_rig.analysis import Findings
+from libero_rig.analysis.samples import ALPHA
+from libero_rig.analysis.tolerance import is_close, passes
+from libero_rig.faults import FAULTS, load_ladders
+from libero_rig.report import figures, sentences, words
+from libero_rig.report.episodes import episode_data
+from libero_rig.report.sources import Study
+from libero_rig.report.view import View, in_physical_order
+from libero_rig.suites import LEVELS
+
+TEMPLATES = Path(__file__).with_name("templates")
+PICTURES = Path(__file__).parents[1] / "data" / "pictures"
+
+
+def page(study: Study, findings: Findings, views: Sequence[View]) -> str:
+    script = (TEMPLATES / "page.js").read_text(encoding="utf-8")
+    axes = list(dict.fromkeys(axis for view in views for axis in view.grid))
+    return (
+        _templates()
+        .get_template("page.html")
+        .render(
+            study=study,
+            findings=findings,
+            views=views,
+            several=len(views) > 1,
+            policy_views=[view for view in views if view.policy is not None],
+            axes=axes,
+            ladders=study.ladders,
+            pictures={axis: _picture(axis) for axis in axes},
+            data=episode_data(study, views),
+            script=script,
+            script_digest=_base64(hashlib.sha256(script.encode()).digest()),
+            version=version("libero-rig"),
+        )
+    )
+
+
+def svg_figures(study: Study, views: Sequence[View]) -> Iterator[tuple[str, str]]:
+    """Each figure's name and its SVG."""
+    for view, stem in zip(views, figures.file_stems(views), strict=True):
+        for kind in ("curves", "heatmap") if view.grid else ():
+            template = _templates().get_template(f"{kind}.svg")
+            yield kind + stem, template.render(view=view, views=views, ladders=study.ladders)
+
+
+@cache
+def _templates() -> jinja2.Environment:
+    templates = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(TEMPLATES),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.globals.update(
+        ALPHA=ALPHA,
+        FAULTS=FAULTS,
+        LEVELS=LEVELS,
+        built_in=load_ladders(),
+        figures=figures,
+        in_physical_order=in_physical_order,
+        is_close=is_close,
+        math=math,
+        passes=passes,
+        sentences=sentences,
+        words=words,
+    )
+    return templates
+
+
+def _picture(axis: str) -> str | None:
+    path = PICTURES / f"{axis}.jpg"
+    return _base64(path.read_bytes()) if path.exists() else None
+
+
+def _base64(content: bytes) -> str:
+    return base64.b64encode(content).decode()

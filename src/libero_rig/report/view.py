@@ -1,0 +1,117 @@
+"""The findings about one policy, or about the pool, arranged for showing."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from libero_rig.analysis import Findings, Rate, Tolerance
+from libero_rig.analysis.axes import AxisRank
+from libero_rig.analysis.findings import Count, Profile
+from libero_rig.analysis.tolerance import passes
+from libero_rig.faults import FAULTS, ControlRate, Ladders
+from libero_rig.report import words
+from libero_rig.report.sources import Study
+from libero_rig.suites import NOMINAL_HZ
+
+WORST_SHOWN = 3
+
+# Rows by axis, then by level.
+Grid = dict[str, dict[int, Rate]]
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    policy: str | None
+    name: str
+    count: Count | None
+    nominal: Rate | None
+    # Worst axis first, diagnostics last.
+    grid: Grid
+    grids_by_suite: dict[str, Grid]
+    # Pooled over the axes: for all suites together ("all"), then for each.
+    pooled: Grid
+    limits: dict[str, list[Tolerance]]
+    profile: Profile | None
+
+    @property
+    def criterion(self) -> str:
+        """A share of nominal success means nothing where that is unknown or zero."""
+        return "relative" if self.nominal and self.nominal.rate else "absolute"
+
+    @property
+    def levels(self) -> list[int]:
+        return sorted({level for rows in self.grid.values() for level in rows})
+
+    @property
+    def worst(self) -> list[AxisRank]:
+        """The top of the ranking, among faults that clearly harm or that fail at some level."""
+
+        def harms(rank: AxisRank) -> bool:
+            rows = self.grid.get(rank.axis, {}).values()
+            fails = not all(passes(row, self.criterion) for row in rows)
+            return bool(rows) and (fails or (rank.loss is not None and rank.loss.low > 0))
+
+        return list(filter(harms, self.profile.ranking if self.profile else []))[:WORST_SHOWN]
+
+    def tolerated(self, axis: str, criterion: str | None = None) -> str:
+        return words.tolerated(self.limits[criterion or self.criterion], axis)
+
+    def limit(self, axis: str) -> Tolerance | None:
+        return next((t for t in self.limits[self.criterion] if t.axis == axis and not t.side), None)
+
+
+def views(study: Study, findings: Findings) -> list[View]:
+    """The pool first, if there are several policies, then each policy."""
+    several = len(findings.counts) > 1
+    return [_view(study, findings, count) for count in [None] * several + list(findings.counts)]
+
+
+def in_physical_order(axis: str, levels: Iterable[int], ladders: Ladders) -> list[int]:
+    """Levels, with 0 for nominal, from small to large: control rate's ladder zigzags."""
+    if axis != ControlRate.axis:
+        return sorted(levels)
+    return sorted(levels, key=lambda n: ladders.magnitudes(axis, n)["hz"] if n else NOMINAL_HZ)
+
+
+def _view(study: Study, findings: Findings, count: Count | None) -> View:
+    policy = count.policy if count else None
+
+    def own(rows: Iterable[Rate]) -> list[Rate]:
+        return [row for row in rows if row.policy == policy]
+
+    profile = next((p for p in findings.profiles if p.policy == policy), None)
+    order = [rank.axis for rank in profile.ranking] if profile else []
+    conditions = own(findings.conditions + findings.by_axis)
+    overall = own(findings.pooled + findings.by_policy)
+    by_suite = own(findings.conditions_by_suite)
+    pooled: Grid = {}
+    for row in overall + own(findings.by_suite + findings.by_policy_and_suite):
+        pooled.setdefault(row.suite or "all", {})[row.level] = row
+    suites = [suite for suite in pooled if suite != "all"]
+    if len(suites) == 1:
+        pooled, suites = {suites[0]: pooled[suites[0]]}, []
+    return View(
+        policy=policy,
+        name=words.policy_name(policy, study.privileged),
+        count=count,
+        nominal=next((row for row in (conditions if count else overall) if not row.level), None),
+        grid=_grid(conditions, order),
+        grids_by_suite={s: _grid([r for r in by_suite if r.suite == s], order) for s in suites},
+        pooled=pooled,
+        limits={
+            criterion: [
+                t for t in findings.tolerances if (t.policy, t.criterion) == (policy, criterion)
+            ]
+            for criterion in words.CRITERIA
+        },
+        profile=profile,
+    )
+
+
+def _grid(rows: Iterable[Rate], order: list[str]) -> Grid:
+    grid: Grid = {
+        axis: {} for axis in (*order, *sorted(FAULTS, key=lambda a: not FAULTS[a].scored))
+    }
+    for row in rows:
+        if row.level:
+            grid[str(row.axis)][row.level] = row
+    return {axis: by_level for axis, by_level in grid.items() if by_level}

@@ -1,0 +1,111 @@
+"""The page in a real browser, offline."""
+
+import shlex
+import shutil
+
+import pytest
+
+from benchmarks import synthetic
+from libero_rig.manifest import Selection
+from libero_rig.report import Report
+from libero_rig.report.page import PICTURES
+
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+pytestmark = pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed")
+PHONE_WIDTH = 360
+MARKUP = "</script><img src=x onerror=alert(1)><script>alert(2)</script>"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=CHROMIUM)
+
+
+@pytest.fixture
+def visit(browser, tmp_path):
+    """Opens a report. The test fails on any error, dialog or request, or if it is too wide."""
+    context, problems, requests = browser.new_context(offline=True), [], []
+    page, path = context.new_page(), tmp_path / "report.html"
+    for event in ("console", "pageerror", "dialog"):
+        page.on(event, lambda problem: problems.append(problem))
+    page.on("request", lambda request: requests.append(request.url))
+
+    def open_report(*sources):
+        path.write_text(Report.of(*sources).html(), encoding="utf-8")
+        page.goto(path.as_uri())
+        return page
+
+    yield open_report
+    page.set_viewport_size({"width": PHONE_WIDTH, "height": 700})
+    assert page.evaluate("document.documentElement.scrollWidth") == PHONE_WIDTH
+    context.close()
+    assert problems == []
+    assert requests == [path.as_uri()]
+
+
+def shown(page, selector):
+    return page.locator(selector).filter(visible=True)
+
+
+def test_one_policy_opens_on_its_answer_and_leads_to_a_failure(visit, tmp_path):
+    episodes = synthetic.rows(synthetic.study(policies=1, starts=8))
+    page = visit(synthetic.write_table(episodes, tmp_path / "one.csv"))
+    assert page.inner_text("h1").startswith("Hurt most by camera position")
+    assert page.inner_text(".ladders tbody tr:last-child .limit") == "≥ σ 50 mm, 8°"
+    assert page.locator(".panels svg").count() == page.locator("figure").count() == 11
+    assert page.locator(".frames i").count() == 6 * len(list(PICTURES.glob("*.jpg")))
+
+    page.click("#answer [data-show='base_pose 5']")
+    page.click(".task >> nth=3 >> summary")
+    task = page.locator(".task").nth(3)
+    own = [row for row in episodes if row[1:5] == ("libero_spatial", 3, "base_pose", 5)]
+    failed = [str(row[5]) for row in own if not row[6]]
+    assert task.locator(".start").all_text_contents() == failed != []
+    assert f"{8 - len(failed)} of 8" in task.text_content()
+
+
+def test_nine_policies_can_be_chosen_and_compared(visit, tmp_path):
+    episodes = synthetic.rows(synthetic.study(starts=2))
+    page = visit(synthetic.write_table(episodes, tmp_path / "nine.csv"))
+    assert shown(page, ".tolerance thead th").all_inner_texts() == list(synthetic.POLICIES)
+    page.select_option("#compare select", label="synthetic-c against synthetic-d")
+    assert shown(page, "#compare .clear th").all_inner_texts() == ["Action frame"]
+    page.click("#answer button:text('synthetic-i')")
+    assert shown(page, ".subject").inner_text() == "synthetic-i"
+    assert "it needs all four suites" in page.inner_text("#tests")
+    assert page.locator("#task-list h3").all_inner_texts() == ["LIBERO-10"]
+
+
+def test_a_partial_run_says_what_it_lacks_and_replays_from_the_right_shard(visit, tmp_path):
+    asked = Selection(["libero_goal"], [0], ["base_pose"], [5], starts=4)
+    outcomes = {"it's one": [(0, 0), (2, {"outcome": "error", "cause": MARKUP})], "two": [(1, 0)]}
+    runs = [
+        synthetic.write_run(
+            [(MARKUP, "libero_goal", 0, "base_pose", 5, *row) for row in rows],
+            tmp_path / name,
+            asked,
+        )
+        for name, rows in outcomes.items()
+    ]
+    page = visit(*runs)
+    assert page.inner_text(".subject") == MARKUP
+    assert "2 episodes scored, 5 missing, 1 ended in an error" in page.inner_text(".cautions")
+    assert "Ended in an error, so not scored: start 2" in page.inner_text(".task")
+    for start, run in enumerate(runs):
+        page.click(f".start:text('{start}')")
+        words = shlex.split(page.inner_text(".command code"))
+        assert words[:3] == ["libero-rig", "replay", str(run)]
+        assert (
+            " ".join(words[3:13])
+            == f"--suite libero_goal --task 0 --axis base_pose --level 5 --start {start}"
+        )
+    page.click(".copy")
+    assert page.inner_text(".copy") == "Copied"
+
+
+def test_nominal_episodes_alone_make_a_page(visit, episodes, tmp_path):
+    nominal = [(name, *row[1:]) for name in (MARKUP, "=1+1") for row in episodes if not row[4]]
+    page = visit(synthetic.write_table(nominal, tmp_path / "nominal.csv"))
+    assert shown(page, "h1").inner_text() == "Only the nominal rig has run"
+    assert MARKUP in page.inner_text("#rankings")
