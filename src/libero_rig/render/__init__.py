@@ -44,7 +44,7 @@ def get_renderer(name: str) -> Renderer:
 
 
 def prepare(renderer: str, tasks: Iterable[TaskId]) -> None:
-    """Fill the cache with what a renderer needs for these tasks; `draw` otherwise does so itself."""
+    """Cache what a renderer needs for these tasks, which `draw` otherwise does on first use."""
     if renderer == "cpu":
         from libero_rig.render.software.looks import prepare_looks
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from libero_rig.compiled import kernel, step
 from libero_rig.render.software import lanes
-from libero_rig.render.software.geometry import Vectors, load_vectors, place
+from libero_rig.render.software.geometry import Corners, Vectors, load_vectors, place
 from libero_rig.render.software.lanes import WIDTH, Lanes
 from libero_rig.render.software.layout import (
     BOUND_FLOATS,
@@ -18,7 +18,7 @@ from libero_rig.render.software.layout import (
     Record,
     Window,
 )
-from libero_rig.render.software.memory import load
+from libero_rig.render.software.memory import load, prefetch
 from libero_rig.render.software.raster import Target, draw_packet, project
 from libero_rig.sim.algebra import dot
 
@@ -41,6 +41,7 @@ def rasterise(
                 while showing:
                     packet = group + lanes.first(showing)
                     showing &= showing - 1
+                    _prefetch_corners(part.corners, group + lanes.first(showing | 1 << PACKET))
                     corners = _corners(pose, part.corners, packet, seen.is_mirrored)
                     slots = draw_packet(target, corners, packet * PACKET, slots)
         layer.part_end[index] = slots
@@ -132,9 +133,13 @@ def _within(lens: Lens, inward: Lanes, distance: Lanes, radius: Lanes, margin_px
 
 
 @step
-def _corners(
-    pose: np.ndarray, address: int, packet: int, is_mirrored: bool
-) -> tuple[Vectors, Vectors, Vectors]:
+def _prefetch_corners(address: int, packet: int) -> None:
+    for at in range(0, CORNER_FLOATS, WIDTH):
+        prefetch(address, packet * CORNER_FLOATS + at)
+
+
+@step
+def _corners(pose: np.ndarray, address: int, packet: int, is_mirrored: bool) -> Corners:
     """In the eye's frame, and anticlockwise from the front even in a mirror."""
     at = packet * CORNER_FLOATS
     second, third = (6, 3) if is_mirrored else (3, 6)

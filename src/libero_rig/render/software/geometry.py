@@ -8,6 +8,7 @@ from libero_rig.render.software.lanes import Lanes
 from libero_rig.render.software.memory import load
 
 Vectors = tuple[Lanes, Lanes, Lanes]
+Corners = tuple[Vectors, Vectors, Vectors]
 
 
 @step

@@ -63,7 +63,7 @@ Record = Any
 
 
 class Window(NamedTuple):
-    """A rectangle of pixels. `left` and `right` are multiples of 16; `right` and `top` are outside."""
+    """Pixels up to but without `right` and `top`. `left` and `right` are multiples of 16."""
 
     left: int
     bottom: int

@@ -22,6 +22,7 @@ from libero_rig.render.software.memory import (
     load,
     load_quartets,
     load_rows,
+    prefetch,
     store,
     store_flagged,
     store_rows,
@@ -51,6 +52,10 @@ def light_triangles(seen: Pass, window: Window, layer: Layer, lit: Lit) -> int:
     for index in range(len(seen.parts)):
         listed = _list_marked(lit, first_slot, layer.part_end[index])
         for at in range(0, listed, WIDTH):
+            for ahead in range(at + WIDTH, min(at + 2 * WIDTH, listed)):
+                start = layer.triangle[np.uint32(lit.listed_slots[ahead])] * ROW_FLOATS
+                prefetch(seen.parts[index].rows, start)
+                prefetch(seen.parts[index].rows, start + WIDTH)
             slots = lanes.where(
                 lanes.numbers() + at < listed, load(lit.listed_slots, at), first_slot
             )

@@ -75,6 +75,31 @@ def store(_: Any, target: Any, index: Any, values: Any) -> Any:
 
 
 @intrinsic
+def prefetch(_: Any, source: Any, index: Any) -> Any:
+    """Start fetching a cache line that will soon be read."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        pointer = builder.bitcast(_pointer(context, builder, signature, args), _BYTE.as_pointer())
+        call(builder, "llvm.prefetch.p0", ir.VoidType(), [pointer, _WORD(0), _WORD(3), _WORD(1)])
+
+    return types.void(source, index), emit
+
+
+@intrinsic
+def spread_row(_: Any, source: Any, index: Any) -> Any:
+    """What `load_rows` gives when every lane has the same index."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        start = _pointer(context, builder, signature, args)
+        values = [builder.load(builder.gep(start, [_LONG(i)])) for i in range(WIDTH)]
+        return context.make_tuple(
+            builder, signature.return_type, [spread(builder, v) for v in values]
+        )
+
+    return types.UniTuple(FLOATS, WIDTH)(source, index), emit
+
+
+@intrinsic
 def store_flagged(_: Any, target: Any, index: Any, values: Any, flags: Any) -> Any:
     """Store the flagged lanes side by side."""
 

@@ -6,7 +6,8 @@ import numpy as np
 
 from libero_rig.compiled import step
 from libero_rig.render.software import lanes
-from libero_rig.render.software.geometry import Vectors
+from libero_rig.render.software.clipping import cut_at
+from libero_rig.render.software.geometry import Corners, Vectors
 from libero_rig.render.software.lanes import WIDTH, Lanes
 from libero_rig.render.software.layout import SAMPLES, Layer, Lens, Window
 from libero_rig.render.software.memory import load, store, store_flagged
@@ -22,8 +23,6 @@ SPAN_FROM_PX = 16
 # Rows of the scratch array, each with a value for each of a packet's triangles.
 X0, Y0, X1, Y1, X2, Y2, NEARNESS, SLOPE_X, SLOPE_Y, LEFT, RIGHT, BOTTOM, TOP = range(13)
 SCRATCH_SHAPE = (13, WIDTH)
-
-Corners = tuple[Vectors, Vectors, Vectors]
 
 
 class Target(NamedTuple):
@@ -43,7 +42,7 @@ def draw_packet(target: Target, corners: Corners, first_triangle: int, slots: in
     is_cut = lanes.mask(hidden > 0) != 0
     for piece in range(2 if is_cut else 1):
         wanted = hidden < 3 if piece == 0 else hidden == 1
-        pieces = _cut_at(near, corners, hidden == 1, piece) if is_cut else corners
+        pieces = cut_at(near, corners, hidden == 1, piece) if is_cut else corners
         wanted &= _set_up(target, pieces)
         store_flagged(target.layer.triangle, slots, lanes.numbers() + first_triangle, wanted)
         remaining = lanes.mask(wanted)
@@ -52,48 +51,6 @@ def draw_packet(target: Target, corners: Corners, first_triangle: int, slots: in
             remaining &= remaining - 1
             slots += 1
     return slots
-
-
-@step
-def _cut_at(near: float, corners: Corners, loses_one: Lanes, piece: int) -> Corners:
-    """What lies beyond the near plane: a triangle, or if it `loses_one` corner, one of two."""
-    a, b, c = corners
-    out_a, out_b, out_c = a[2] > near, b[2] > near, c[2] > near
-    # Rotate the corners so that `a` is the one on its own side of the plane.
-    b_is_odd = lanes.ints(out_b) != lanes.ints(out_a)
-    c_is_odd = lanes.ints(out_c) != lanes.ints(out_a)
-    take_b, take_c = b_is_odd & lanes.negate(c_is_odd), c_is_odd & lanes.negate(b_is_odd)
-    a, b, c = (
-        _pick(take_b, b, _pick(take_c, c, a)),
-        _pick(take_b, c, _pick(take_c, a, b)),
-        _pick(take_b, a, _pick(take_c, b, c)),
-    )
-    crosses = b_is_odd | c_is_odd
-    on_ab, on_ac = (
-        _pick(crosses, _crossing(near, a, b), b),
-        _pick(crosses, _crossing(near, a, c), c),
-    )
-    if piece == 1:
-        return on_ab, c, on_ac
-    return _pick(loses_one, on_ab, a), _pick(loses_one, b, on_ab), _pick(loses_one, c, on_ac)
-
-
-@step
-def _crossing(near: float, a: Vectors, b: Vectors) -> Vectors:
-    # Symmetric in its ends, so that the two triangles on an edge get the very same point.
-    past_a, past_b = lanes.magnitude(a[2] - near), lanes.magnitude(b[2] - near)
-    total = past_a + past_b
-    x, y = (a[0] * past_b + b[0] * past_a) / total, (a[1] * past_b + b[1] * past_a) / total
-    return x, y, lanes.floats(near)
-
-
-@step
-def _pick(flags: Lanes, a: Vectors, b: Vectors) -> Vectors:
-    return (
-        lanes.where(flags, a[0], b[0]),
-        lanes.where(flags, a[1], b[1]),
-        lanes.where(flags, a[2], b[2]),
-    )
 
 
 @step
@@ -128,7 +85,10 @@ def _set_up(target: Target, corners: Corners) -> Lanes:
     x2, y2 = _snap(c[0]), _snap(c[1])
     left, right, in_columns = _pixel_range(x0, x1, x2, window.left, window.right)
     bottom, top, in_rows = _pixel_range(y0, y1, y2, window.bottom, window.top)
-    faces_eye = (x1 - x0) * (y2 - y0) > (x2 - x0) * (y1 - y0)
+    wanted = in_columns & in_rows & ((x1 - x0) * (y2 - y0) > (x2 - x0) * (y1 - y0))
+    if not lanes.mask(wanted):
+        return wanted
+    wanted &= _may_cover((x0, x1, x2), (y0, y1, y2))
 
     # Depth follows the corners as they were before snapping.
     bx, by, bz, cx, cy, cz = (
@@ -145,15 +105,44 @@ def _set_up(target: Target, corners: Corners) -> Lanes:
     rows = x0, y0, x1, y1, x2, y2, nearness, slope_x, slope_y, left, right, bottom, top
     for row in range(len(rows)):
         store(scratch, row * WIDTH, rows[row])
-    return faces_eye & in_columns & in_rows
+    return wanted
+
+
+@step
+def _may_cover(xs: Vectors, ys: Vectors) -> Lanes:
+    """Most triangles are smaller than a pixel, and many of those fall between the samples."""
+    left, bottom = min(xs[0], min(xs[1], xs[2])), min(ys[0], min(ys[1], ys[2]))
+    width, height = max(xs[0], max(xs[1], xs[2])) - left, max(ys[0], max(ys[1], ys[2])) - bottom
+    covers = (width >= 1) | (height >= 1)
+    for sample in range(SAMPLES):
+        offset_x, offset_y = _sample_offset(sample)
+        x, y = lanes.ceil(left - offset_x) + offset_x, lanes.ceil(bottom - offset_y) + offset_y
+        covers |= _is_inside((xs[0] - x, xs[1] - x, xs[2] - x), (ys[0] - y, ys[1] - y, ys[2] - y))
+    return covers
+
+
+@step
+def _sample_offset(sample: Lanes) -> tuple[Lanes, Lanes]:
+    x, y = (SAMPLE_X_EIGHTHS >> (4 * sample)) & 7, (SAMPLE_Y_EIGHTHS >> (4 * sample)) & 7
+    return x * 0.125, y * 0.125
+
+
+@step
+def _is_inside(dx: Vectors, dy: Vectors) -> Lanes:
+    """Given the corners relative to a sample."""
+    # Two triangles on an edge compare the same two products, so no sample slips between them.
+    return (
+        (dx[0] * dy[1] >= dx[1] * dy[0])
+        & (dx[1] * dy[2] >= dx[2] * dy[1])
+        & (dx[2] * dy[0] >= dx[0] * dy[2])
+    )
 
 
 @step
 def _fill(target: Target, index: int, slot: int) -> None:
     t, layer = target.scratch[:, index], target.layer
-    sample = lanes.numbers() & 3
-    offset_x = ((SAMPLE_X_EIGHTHS >> (4 * sample)) & 7) * 0.125 + (lanes.numbers() >> 2)
-    offset_y = ((SAMPLE_Y_EIGHTHS >> (4 * sample)) & 7) * 0.125
+    offset_x, offset_y = _sample_offset(lanes.numbers() & 3)
+    offset_x += lanes.numbers() >> 2
     left, right = int(t[LEFT]), int(t[RIGHT])
     for row in range(int(t[BOTTOM]), int(t[TOP]) + 1):
         first, last = _span(t, row, left, right) if right - left > SPAN_FROM_PX else (left, right)
@@ -163,8 +152,7 @@ def _fill(target: Target, index: int, slot: int) -> None:
         for block in range(first >> 2, (last >> 2) + 1):
             x = offset_x + block * BLOCK
             dx0, dx1, dx2 = t[X0] - x, t[X1] - x, t[X2] - x
-            # Two triangles on an edge compare the same two products, so no sample slips between.
-            inside = (dx0 * dy1 >= dx1 * dy0) & (dx1 * dy2 >= dx2 * dy1) & (dx2 * dy0 >= dx0 * dy2)
+            inside = _is_inside((dx0, dx1, dx2), (dy0, dy1, dy2))
             nearness = row_nearness - t[SLOPE_X] * dx0
             at = (row * layer.slot.shape[1] + block * BLOCK) * SAMPLES
             before = load(layer.nearness, at)

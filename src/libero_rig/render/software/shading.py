@@ -16,6 +16,7 @@ from libero_rig.render.software.memory import (
     load,
     load_quartets,
     load_rows,
+    spread_row,
     store,
     store_flagged,
 )
@@ -84,8 +85,7 @@ def _spread_colours(
 
 @step
 def _fragment(seen: Pass, lit: Lit, slots: Lanes, x: Lanes, y: Lanes) -> Lanes:
-    starts = gather(lit.record_of_slot, slots) * RECORD_FLOATS
-    record = load_rows(lit.records, starts) + load_rows(lit.records, starts + WIDTH)
+    record = _records(lit, slots)
     total, second, third = record[0:3], record[3:6], record[6:9]
     per_total = 1.0 / _at(total, x, y)
     weights = _at(second, x, y) * per_total, _at(third, x, y) * per_total
@@ -105,6 +105,15 @@ def _fragment(seen: Pass, lit: Lit, slots: Lanes, x: Lanes, y: Lanes) -> Lanes:
             remaining &= ~lanes.mask(parts == part)
     packed = _modulate(colour[0], texels, 0) | _modulate(colour[1], texels, 8)
     return lanes.where(slots != 0, packed | _modulate(colour[2], texels, 16), 0)
+
+
+@step
+def _records(lit: Lit, slots: Lanes) -> tuple[Lanes, ...]:
+    if lanes.mask(slots != lanes.lane(slots, 0)):
+        starts = gather(lit.record_of_slot, slots) * RECORD_FLOATS
+        return load_rows(lit.records, starts) + load_rows(lit.records, starts + WIDTH)
+    start = lit.record_of_slot[lanes.lane(slots, 0)] * RECORD_FLOATS
+    return spread_row(lit.records, start) + spread_row(lit.records, start + WIDTH)
 
 
 @step

@@ -1,0 +1,48 @@
+"""Cutting triangles at the near plane, which the wrist camera's own hand crosses."""
+
+from libero_rig.compiled import step
+from libero_rig.render.software import lanes
+from libero_rig.render.software.geometry import Corners, Vectors
+from libero_rig.render.software.lanes import Lanes
+
+
+@step
+def cut_at(near: float, corners: Corners, loses_one: Lanes, piece: int) -> Corners:
+    """What lies beyond the near plane: a triangle, or if it `loses_one` corner, one of two."""
+    a, b, c = corners
+    out_a, out_b, out_c = a[2] > near, b[2] > near, c[2] > near
+    # Rotate the corners so that `a` is the one on its own side of the plane.
+    b_is_odd = lanes.ints(out_b) != lanes.ints(out_a)
+    c_is_odd = lanes.ints(out_c) != lanes.ints(out_a)
+    take_b, take_c = b_is_odd & lanes.negate(c_is_odd), c_is_odd & lanes.negate(b_is_odd)
+    a, b, c = (
+        _pick(take_b, b, _pick(take_c, c, a)),
+        _pick(take_b, c, _pick(take_c, a, b)),
+        _pick(take_b, a, _pick(take_c, b, c)),
+    )
+    crosses = b_is_odd | c_is_odd
+    on_ab, on_ac = (
+        _pick(crosses, _crossing(near, a, b), b),
+        _pick(crosses, _crossing(near, a, c), c),
+    )
+    if piece == 1:
+        return on_ab, c, on_ac
+    return _pick(loses_one, on_ab, a), _pick(loses_one, b, on_ab), _pick(loses_one, c, on_ac)
+
+
+@step
+def _crossing(near: float, a: Vectors, b: Vectors) -> Vectors:
+    # Symmetric in its ends, so that the two triangles on an edge get the very same point.
+    past_a, past_b = lanes.magnitude(a[2] - near), lanes.magnitude(b[2] - near)
+    total = past_a + past_b
+    x, y = (a[0] * past_b + b[0] * past_a) / total, (a[1] * past_b + b[1] * past_a) / total
+    return x, y, lanes.floats(near)
+
+
+@step
+def _pick(flags: Lanes, a: Vectors, b: Vectors) -> Vectors:
+    return (
+        lanes.where(flags, a[0], b[0]),
+        lanes.where(flags, a[1], b[1]),
+        lanes.where(flags, a[2], b[2]),
+    )
