@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import mujoco
 import numpy as np
 
 from libero_rig.episode import Episode
@@ -15,7 +16,7 @@ from libero_rig.policies.scripted.poses import Pose
 from libero_rig.policies.scripted.servo import Servo
 from libero_rig.policies.scripted.world import World
 from libero_rig.sim.readings import read_arm
-from libero_rig.sim.rig import Loop
+from libero_rig.sim.rig import BASE_BODY, Loop
 
 
 @dataclass(frozen=True)
@@ -40,13 +41,14 @@ class ScriptedSource(PolicySource, Policy):
         assert briefing.episode, "a privileged policy is given its episode"
         if self.witness:
             return _Witness(briefing.episode)
-        return _Scripted(briefing.episode, Loop())
+        return _Scripted(briefing.episode, Loop(), briefing.episode.rig.scene.model)
 
 
 class _Scripted(Actor):
-    def __init__(self, episode: Episode, believed: Loop) -> None:
-        self._world = World(episode)
-        self._servo = Servo(solve(self._world), believed)
+    def __init__(self, episode: Episode, loop: Loop, model: mujoco.MjModel) -> None:
+        """`loop` and `model` are the rig as the policy believes it to be."""
+        self._world = World(episode, model.body(BASE_BODY).pos)
+        self._servo = Servo(solve(self._world), loop)
 
     def act(self, observation: Mapping[str, Any]) -> np.ndarray:
         hand = Pose(observation["robot0_eef_pos"], observation["robot0_controller_mat"])
@@ -58,7 +60,7 @@ class _Witness(_Scripted):
     """Plans for the loop as it is. Noise is a fixed sequence, so knowing it removes it."""
 
     def __init__(self, episode: Episode) -> None:
-        super().__init__(episode, episode.rig.loop)
+        super().__init__(episode, episode.rig.loop, episode.rig.model)
         self._machine = episode.rig.machine
 
     def act(self, observation: Mapping[str, Any]) -> np.ndarray:

@@ -1,14 +1,15 @@
-"""The skills for loose items: grasp and place, or push."""
+"""The skills for loose items: grasp, then place."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
+from libero_rig.policies.scripted.arm import strain
 from libero_rig.policies.scripted.boxes import clearance, moved
-from libero_rig.policies.scripted.grasps import Grasp, grasps_of, strain
-from libero_rig.policies.scripted.hand import CLOSED, TIP_M, hand_boxes
-from libero_rig.policies.scripted.poses import HAND_DOWN, UP, Pose, length
+from libero_rig.policies.scripted.grasps import Grasp, grasps_of
+from libero_rig.policies.scripted.hand import CLOSED, hand_boxes
+from libero_rig.policies.scripted.poses import UP, Pose, angle_between, length
 from libero_rig.policies.scripted.reaching import (
     ROOM_M,
     crowding,
@@ -17,18 +18,19 @@ from libero_rig.policies.scripted.reaching import (
     release,
     squeeze,
 )
-from libero_rig.policies.scripted.routes import travel
+from libero_rig.policies.scripted.routes import Traveller
 from libero_rig.policies.scripted.servo import Move
 from libero_rig.policies.scripted.spots import Placing, Spot, spots_for
 from libero_rig.policies.scripted.world import World
-from libero_rig.tasks.description import OnRegion
 
 LIFT_M = 0.03
 # An item may be let go from higher up, where the hand has no room to follow it.
 DROPS_M = (0.0, 0.015, 0.03, 0.05, 0.07, 0.09, 0.11)
 DROP_COST_PER_M = 15.0
 # An item that has shifted this far in the hand is lost.
-SLIP_M = 0.028
+SLIP_M = 0.045
+# A second try avoids grasps that are this close to the first.
+SAME_RAD = 0.3
 
 
 class Plan(NamedTuple):
@@ -45,6 +47,7 @@ def carry(world: World, goal: Placing) -> Iterator[Move]:
     if plan is None:
         return
     grasp, spot, _ = plan
+    world.tried[goal.item].append(grasp.hand.mat)
     yield from reach(world, grasp)
     yield squeeze(grasp.hand)
     yield Move(grasp.hand.shifted(UP * LIFT_M), CLOSED, within_m=0.015, looks=1)
@@ -61,51 +64,42 @@ def carry(world: World, goal: Placing) -> Iterator[Move]:
         mat = spot.item.place(grasp.hand.seen_from(frame)).mat
         return Pose(spot.item.pos - mat @ item_in_hand().pos, mat)
 
-    if is_lost():
+    if is_lost() or world.pose(goal.item).pos[2] < frame.pos[2] + LIFT_M / 10:
+        yield from release(world.hand, grasp.grip)
         return
     load = np.vstack([hand_boxes(CLOSED), moved(world.boxes(body), world.hand.inverse())])
     entrance = hand_at_spot().shifted(spot.way_out)
-    yield from travel(world.hand, entrance, CLOSED, load, world.obstacles(but=[body]))
+    traveller = Traveller(load, world.obstacles(but=[body]), world.base_m)
+    yield from traveller.travel(world.hand, entrance, CLOSED)
     yield Move(entrance, CLOSED, within_m=0.012, looks=2)
     if is_lost():
+        yield from release(world.hand, grasp.grip)
         return
     down = hand_at_spot()
     yield Move(down, CLOSED, within_m=0.006, speed=0.8, looks=1)
     yield from release(down, grasp.grip)
 
 
-def push(world: World, goal: OnRegion) -> Iterator[Move]:
-    """Press the fingertips into a flat item, and slide it along the table."""
-    on_item = Pose(world.pose(goal.item).pos + UP * TIP_M, HAND_DOWN)
-    yield from reach(world, Grasp(on_item, CLOSED, 0.0))
-    while length((world.pose(goal.item).pos - world.hand.pos)[:2]) < 0.06:
-        item = world.pose(goal.item).pos
-        missing = (world.region(goal.region).pos - item) * (1, 1, 0)
-        ahead = world.hand.pos + missing * min(1.0, 0.04 / length(missing))
-        ahead[2] = item[2] + TIP_M - 0.004
-        yield Move(Pose(ahead, HAND_DOWN), CLOSED, within_m=1.0, looks=1)
-        if world.holds(goal):
-            break
-    yield from release(world.hand, CLOSED)
-
-
 def _best_plan(world: World, goal: Placing) -> Plan | None:
     """The grasp and the spot that go best together, by branch and bound."""
     body, frame = world.body(goal.item), world.standing_pose(goal.item)
     own, others = world.boxes(body), world.obstacles(but=[body])
-    spots = spots_for(world, goal, moved(own, frame.inverse()), others)
+    spots = spots_for(world, goal, world.shape(goal.item), others)
+    if not spots:
+        return None
     best = None
     bound = np.inf
-    for grasp in grasps_of(own, frame):
+    for grasp in grasps_of(own, frame, world.base_m):
         if grasp.cost + spots[0].cost >= bound:
             break
         taking = grasp.cost + reaching_cost(grasp, own, others)
+        taking += sum(angle_between(grasp.hand.mat, m) < SAME_RAD for m in world.tried[goal.item])
         hold = grasp.hand.seen_from(frame)
         for spot in spots:
             if taking + spot.cost >= bound:
                 break
             hand = spot.item.place(hold)
-            base = taking + spot.cost + strain(hand.mat)
+            base = taking + spot.cost + strain(hand, world.base_m)
             for drop_m in DROPS_M if not spot.way_out[:2].any() else (0.0,):
                 cost = base + DROP_COST_PER_M * drop_m
                 if cost >= bound:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from libero_rig.policies.scripted.arm import MAX_TURN_RAD, strain
 from libero_rig.policies.scripted.boxes import AXES, CENTRE, HALF, corners, moved
 from libero_rig.policies.scripted.hand import HALF_OPEN, MAX_OPENING_M, OPEN, TIP_M, opening_m
 from libero_rig.policies.scripted.poses import (
@@ -24,10 +25,10 @@ DEEP_M, SHALLOW_M = 0.02, 0.007
 PLAY_M = 0.011
 # A vessel's rim is at least this far from its middle.
 HOLLOW_M = 0.025
+# An item as long as this may also be held off its middle.
+LONG_M = 0.075
 # Tilts of the hand about the line on which it closes.
-PITCHES_RAD = np.radians([0, -25, 25, -50, 50])
-# The last joint can't turn much further than this from its start.
-MAX_YAW_RAD = math.radians(115)
+PITCHES_RAD = np.radians([0, -15, 15, -30, 30, -50, 50])
 
 
 class Pinch(NamedTuple):
@@ -46,7 +47,7 @@ class Grasp(NamedTuple):
     cost: float
 
 
-def grasps_of(boxes: np.ndarray, frame: Pose) -> list[Grasp]:
+def grasps_of(boxes: np.ndarray, frame: Pose, base_m: np.ndarray) -> list[Grasp]:
     """Grasps of an item that stands in `frame`, cheapest first, with no regard to obstacles."""
     grasps = []
     tilts = [(abs(pitch), rotation(np.array([pitch, 0.0, 0.0]))) for pitch in PITCHES_RAD]
@@ -54,21 +55,15 @@ def grasps_of(boxes: np.ndarray, frame: Pose) -> list[Grasp]:
         point = frame.pos + frame.mat @ pinch.point
         for side in (1, -1):
             level = frame.mat @ frame_with(side * pinch.across, -UP)
-            if angle_between(level, HAND_DOWN) > MAX_YAW_RAD:
+            if angle_between(level, HAND_DOWN) > MAX_TURN_RAD:
                 continue
             for pitch, tilt in tilts:
                 hand = Pose(point, level @ tilt)
-                cost = pinch.cost + pitch + strain(hand.mat)
+                cost = pinch.cost + pitch + strain(hand, base_m)
                 grasps.append(Grasp(hand, OPEN, cost))
                 if pinch.width_m + 2 * PLAY_M < opening_m(HALF_OPEN):
                     grasps.append(Grasp(hand, HALF_OPEN, cost + 0.4))
     return sorted(grasps, key=lambda grasp: grasp.cost)
-
-
-def strain(hand_mat: np.ndarray) -> float:
-    """The cost of holding the hand away from its first orientation."""
-    angle = angle_between(hand_mat, HAND_DOWN)
-    return 0.3 * angle + 10 * max(0.0, angle - MAX_YAW_RAD)
 
 
 def _pinches(boxes: np.ndarray) -> Iterator[Pinch]:
@@ -118,10 +113,14 @@ def _body_pinches(points: np.ndarray, depth_m: float) -> Iterator[Pinch]:
         point = turn @ (low + high) / 2
         point[2] = height_m
         pinches.append(Pinch(point, turn[:, 0], high[0] - low[0]))
+        if high[1] - low[1] > LONG_M > 1.5 * (high[0] - low[0]):
+            for offset_m in (-LONG_M / 3, LONG_M / 3):
+                pinches.append(Pinch(point + turn[:, 1] * offset_m, *pinches[-1][1:3], cost=0.4))
     narrowest_m = min(pinch.width_m for pinch in pinches)
     for pinch in pinches:
-        if pinch.width_m < min(narrowest_m + 0.003, MAX_OPENING_M - PLAY_M):
-            yield pinch._replace(cost=100 * (pinch.width_m - narrowest_m))
+        # A skewed pinch turns the item square as it closes.
+        if pinch.width_m < MAX_OPENING_M - PLAY_M:
+            yield pinch._replace(cost=pinch.cost + 40 * (pinch.width_m - narrowest_m))
 
 
 def is_too_flat_to_grasp(boxes: np.ndarray) -> bool:

@@ -5,8 +5,9 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from libero_rig.policies.scripted.boxes import CENTRE, HALF, clearance, corners
-from libero_rig.policies.scripted.grasps import Grasp, grasps_of, strain
+from libero_rig.policies.scripted.arm import strain
+from libero_rig.policies.scripted.boxes import AXES, CENTRE, HALF, clearance, corners
+from libero_rig.policies.scripted.grasps import Grasp, grasps_of
 from libero_rig.policies.scripted.hand import CLOSED, HALF_OPEN, hand_boxes
 from libero_rig.policies.scripted.poses import (
     HAND_DOWN,
@@ -42,8 +43,9 @@ def open_drawer(world: World, name: str, until: float) -> Iterator[Move]:
     grasps = []
     for tilt, swing, side in itertools.product(range(0, 90, 10), (0, -25, 25), (1, -1)):
         level = frame_with(side * UP, joint.axis) @ rotation(np.radians([swing, 0.0, 0.0]))
-        mat = rotation(-along * np.radians(-tilt)) @ level
-        grasps.append(Grasp(Pose(bar, mat).backed_off(0.002), HALF_OPEN, strain(mat)))
+        mat = rotation(along * np.radians(tilt)) @ level
+        hand = Pose(bar, mat).backed_off(0.002)
+        grasps.append(Grasp(hand, HALF_OPEN, strain(hand, world.base_m)))
     yield from _work(world, name, until, grasps)
 
 
@@ -51,8 +53,8 @@ def turn_knob(world: World, name: str, until: float) -> Iterator[Move]:
     joint = world.joint(name)
     boxes = world.boxes(joint.body)
     fin = boxes[corners(boxes)[:, :, 2].max(axis=1).argmax()]
-    frame = Pose(joint.anchor, upright(fin[3:12].reshape(3, 3).T))
-    yield from _work(world, name, until, grasps_of(boxes, frame))
+    frame = Pose(joint.anchor, upright(fin[AXES].reshape(3, 3).T))
+    yield from _work(world, name, until, grasps_of(boxes, frame, world.base_m))
 
 
 def close(world: World, name: str, until: float) -> Iterator[Move]:
@@ -71,7 +73,7 @@ def close(world: World, name: str, until: float) -> Iterator[Move]:
         point = panel[CENTRE] + outward * 0.3 - forward * (panel[HALF].min() + STANDOFF_M)
         point[2] = corners(panel[None])[0, :, 2].max() - 0.015
         hands = [Pose(point, HAND_DOWN @ rotation(UP * np.radians(yaw))) for yaw in (0, 45, -45)]
-    grasps = [Grasp(hand, CLOSED, strain(hand.mat)) for hand in hands]
+    grasps = [Grasp(hand, CLOSED, strain(hand, world.base_m)) for hand in hands]
     yield from _work(world, name, until, grasps)
 
 

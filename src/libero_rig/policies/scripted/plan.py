@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
-from libero_rig.policies.scripted.carrying import carry, push
+from libero_rig.policies.scripted.carrying import carry
 from libero_rig.policies.scripted.grasps import is_too_flat_to_grasp
 from libero_rig.policies.scripted.hand import OPEN
 from libero_rig.policies.scripted.joints import close, open_drawer, turn_knob
+from libero_rig.policies.scripted.pushing import push
 from libero_rig.policies.scripted.servo import Move
 from libero_rig.policies.scripted.spots import Placing
 from libero_rig.policies.scripted.world import World
@@ -21,10 +22,10 @@ def solve(world: World) -> Iterator[Move]:
     """Moves without end. A skill that fails leaves its condition unmet, and so is tried again."""
     while True:
         unmet = [condition for condition in world.goal if not world.holds(condition)]
-        if unmet:
-            yield from _skill_for(world, min(unmet, key=_urgency))
-        # Lets go, and lets things come to rest before the next look.
-        yield Move(world.hand, OPEN, within_m=1.0, looks=1)
+        moves = _skill_for(world, min(unmet, key=_urgency)) if unmet else iter(())
+        # With nothing to do, wait for things to come to rest.
+        yield next(moves, Move(world.hand, OPEN, within_m=1.0, looks=1))
+        yield from moves
 
 
 def _urgency(condition: Condition) -> int:
@@ -48,6 +49,6 @@ def _placing_skill(world: World, goal: Placing) -> Iterator[Move]:
     drawer = world.drawer_of(goal.region) if isinstance(goal, InRegion) else None
     if drawer and world.joint(drawer).position > WIDE_ENOUGH_M:
         return open_drawer(world, drawer, WIDE_OPEN_M)
-    if isinstance(goal, OnRegion) and is_too_flat_to_grasp(world.boxes(world.body(goal.item))):
+    if isinstance(goal, OnRegion) and is_too_flat_to_grasp(world.shape(goal.item)):
         return push(world, goal)
     return carry(world, goal)

@@ -8,7 +8,7 @@ from libero_rig.policies.scripted.boxes import clearance
 from libero_rig.policies.scripted.grasps import Grasp
 from libero_rig.policies.scripted.hand import CLOSED, hand_boxes
 from libero_rig.policies.scripted.poses import Pose
-from libero_rig.policies.scripted.routes import travel
+from libero_rig.policies.scripted.routes import Traveller
 from libero_rig.policies.scripted.servo import Move
 from libero_rig.policies.scripted.world import World
 
@@ -34,9 +34,10 @@ def reaching_cost(grasp: Grasp, own: np.ndarray, others: np.ndarray) -> float:
 
 def reach(world: World, grasp: Grasp) -> Iterator[Move]:
     before = grasp.hand.backed_off(APPROACH_M)
-    yield from travel(world.hand, before, grasp.grip, hand_boxes(grasp.grip), world.obstacles())
+    traveller = Traveller(hand_boxes(grasp.grip), world.obstacles(), world.base_m)
+    yield from traveller.travel(world.hand, before, grasp.grip)
     yield Move(before, grasp.grip, within_m=0.012, looks=2)
-    yield Move(grasp.hand, grasp.grip, within_m=0.005, speed=0.8, looks=2)
+    yield Move(grasp.hand, grasp.grip, within_m=0.005, speed=0.6, looks=2)
 
 
 def squeeze(hand: Pose) -> Move:

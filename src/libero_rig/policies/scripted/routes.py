@@ -2,60 +2,88 @@
 
 import itertools
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
+from libero_rig.policies.scripted.arm import stretch_m
 from libero_rig.policies.scripted.boxes import clearance
-from libero_rig.policies.scripted.poses import UP, Pose, between
+from libero_rig.policies.scripted.poses import UP, Pose, between, length
 from libero_rig.policies.scripted.servo import Move
 
 # Kept from obstacles in open travel, which is fast and cuts its corners.
 MARGIN_M = 0.025
-SPACING_M = 0.03
+# A way need be no freer than its ends, and gains this much margin per metre from them.
+MARGIN_GAIN = 0.2
+SPACING_M = 0.025
+# Before a leg with less room than this, the hand stops for a look.
+TIGHT_M = 0.014
 RISES_M = (0.0, 0.03, 0.06, 0.1, 0.14, 0.19, 0.25)
 # Steps out from under an overhang.
 SIDESTEPS_M = [np.array([x, y, 0]) * 0.07 for x, y in ((0, 0), (-1, 0), (0, 1), (0, -1), (1, 0))]
+# A longer way has to be freer by this much.
+TOLERANCE_M = 0.003
 
 
-def travel(
-    start: Pose, end: Pose, grip: float, shape: np.ndarray, obstacles: np.ndarray
-) -> Iterator[Move]:
-    """Moves over or around the obstacles that lead up to `end`, for boxes that the hand carries."""
-    for corner in _corners(start, end, shape, obstacles):
-        yield Move(corner, grip)
+@dataclass(frozen=True)
+class Traveller:
+    """The boxes that the hand carries, its own among them, and what they must miss."""
 
+    shape: np.ndarray
+    obstacles: np.ndarray
+    base_m: np.ndarray
 
-def _corners(start: Pose, end: Pose, shape: np.ndarray, obstacles: np.ndarray) -> list[Pose]:
-    def lack_m(a: Pose, b: Pose, wanted_m: float, give_up_m: float) -> float:
-        worst_m = 0.0
-        for pose in between(a, b, SPACING_M):
-            worst_m = max(worst_m, wanted_m - clearance(shape, pose, obstacles, wanted_m))
-            if worst_m >= give_up_m:
+    def travel(self, start: Pose, end: Pose, grip: float) -> Iterator[Move]:
+        """The moves that lead up to `end`: none, or up and over."""
+        stops = [*self._corners(start, end), end]
+        for corner, following in itertools.pairwise(stops):
+            if min(map(self._room_m, between(corner, following, SPACING_M))) < TIGHT_M:
+                yield Move(corner, grip, within_m=0.01, looks=2)
+            else:
+                yield Move(corner, grip)
+
+    def _corners(self, start: Pose, end: Pose) -> list[Pose]:
+        if self._lack_m([start, end], [start, end], MARGIN_M) < TOLERANCE_M / 3:
+            return []
+        best, least_m = [], np.inf
+        for rise_m in RISES_M:
+            height_m = max(start.pos[2], end.pos[2]) + rise_m
+            leaving, leaving_m = self._way_up(start, height_m)
+            arriving, arriving_m = self._way_up(end, height_m)
+            across_m = self._lack_m([leaving[-1], arriving[-1]], [start, end], MARGIN_M)
+            lack_m = max(leaving_m, across_m, arriving_m)
+            if lack_m < least_m - TOLERANCE_M:
+                best, least_m = leaving + arriving[::-1], lack_m
+            if least_m < TOLERANCE_M:
                 break
+        return [corner for corner in best if length(corner.pos - end.pos) > 0]
+
+    def _way_up(self, low: Pose, height_m: float) -> tuple[list[Pose], float]:
+        best, least_m = [], np.inf
+        for sidestep in SIDESTEPS_M:
+            aside = low.shifted(sidestep)
+            high = aside.shifted(UP * (height_m - low.pos[2]))
+            # Rising must not stretch the arm further.
+            inward = (self.base_m - high.pos) * (1, 1, 0)
+            extra_m = max(0.0, stretch_m(high, self.base_m) - stretch_m(low, self.base_m))
+            high = high.shifted(inward * extra_m / length(inward))
+            way = [aside, high] if sidestep.any() else [high]
+            lack_m = self._lack_m([low, *way], [low], TIGHT_M)
+            if lack_m < least_m - TOLERANCE_M:
+                best, least_m = way, lack_m
+            if least_m < TOLERANCE_M:
+                break
+        return best, least_m
+
+    def _lack_m(self, stops: list[Pose], ends: list[Pose], margin_m: float) -> float:
+        """By how much a way falls short of the margin, where that is worst."""
+        rooms = [(end.pos, self._room_m(end) - TOLERANCE_M) for end in ends]
+        worst_m = 0.0
+        for leg in itertools.pairwise(stops):
+            for pose in between(*leg, SPACING_M):
+                wanted_m = min(room + MARGIN_GAIN * length(pose.pos - pos) for pos, room in rooms)
+                worst_m = max(worst_m, min(wanted_m, margin_m) - self._room_m(pose))
         return worst_m
 
-    # The way out and the way in need be no freer than their ends.
-    leaving_m, arriving_m = (clearance(shape, at, obstacles, MARGIN_M) / 2 for at in (start, end))
-    if not lack_m(start, end, 2 * min(max(leaving_m, 0.01), max(arriving_m, 0.01)), 1e-9):
-        return []
-    best, least_m = [], np.inf
-    for sidestep, rise_m in itertools.product(SIDESTEPS_M, RISES_M):
-        aside = start.shifted(sidestep)
-        height_m = max(start.pos[2], end.pos[2]) + rise_m
-        first, second = (at.shifted(UP * (height_m - at.pos[2])) for at in (aside, end))
-        legs = [
-            (start, aside, leaving_m),
-            (aside, first, leaving_m),
-            (first, second, MARGIN_M),
-            (second, end, arriving_m),
-        ]
-        worst_m = 0.0
-        for leg in legs:
-            if worst_m < least_m:
-                worst_m = max(worst_m, lack_m(*leg, least_m))
-        # A longer way has to be clearly freer.
-        if worst_m < least_m:
-            best, least_m = [aside, first, second], worst_m - 0.003
-        if least_m <= 0:
-            break
-    return best
+    def _room_m(self, pose: Pose) -> float:
+        return clearance(self.shape, pose, self.obstacles, MARGIN_M)

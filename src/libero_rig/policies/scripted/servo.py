@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from libero_rig.policies.scripted.poses import Pose, length, rotation, turn_between
+from libero_rig.policies.scripted.poses import Pose, angle_between, length, rotation, turn_between
 from libero_rig.sim.controller import GRIP_PER_SUBSTEP, MAX_SHIFT_M, MAX_TURN_RAD, STIFFNESS
 from libero_rig.sim.rig import Loop
 from libero_rig.sim.stepping import SUBSTEP_HZ
@@ -19,6 +19,8 @@ FULL_COMMAND = np.array([MAX_SHIFT_M] * 3 + [MAX_TURN_RAD] * 3)
 TURN_SHARE = 0.6
 # Weighs an error of orientation against one of position.
 METRES_PER_RAD = 0.08
+# A move is given up after this many chunks in a row that each gain less than this.
+MAX_STALLS, STALL_M = 3, 0.002
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,7 @@ class Servo:
         self._grip = -1.0
         self._move: Move | None = None
         self._elapsed_s, self._misses, self._expected = 0.0, 0, False
+        self._distance_m, self._stalls = math.inf, 0
 
     def chunk(self, seen: Pose) -> np.ndarray:
         move = self._after_looking(seen)
@@ -80,19 +83,23 @@ class Servo:
     def _after_looking(self, seen: Pose) -> Move:
         if self._move is None:
             return self._next_move()
+        move, before_m = self._move, self._distance_m
+        self._distance_m = _distance_m(seen, move.to)
         self._misses += self._expected
-        if self._is_done(self._move, seen) or self._misses > self._move.looks:
+        self._stalls = self._stalls + 1 if before_m - self._distance_m < STALL_M else 0
+        is_late = self._misses > move.looks or self._stalls >= MAX_STALLS
+        if self._is_done(move, seen) or (is_late and self._elapsed_s >= move.at_least_s):
             return self._next_move()
-        return self._move
+        return move
 
     def _next_move(self) -> Move:
         self._move, self._elapsed_s, self._misses = next(self._moves), 0.0, 0
+        self._distance_m, self._stalls = math.inf, 0
         return self._move
 
     def _is_done(self, move: Move, pose: Pose) -> bool:
-        error = _error(pose, move.to)
-        distance_m = max(length(error[:3]), METRES_PER_RAD * length(error[3:]))
-        return distance_m < move.within_m and self._elapsed_s > move.at_least_s - 1e-9
+        is_there = _distance_m(pose, move.to) < move.within_m
+        return is_there and self._elapsed_s > move.at_least_s - 1e-9
 
     def _offset_toward(self, move: Move, rest: Pose) -> np.ndarray:
         """The spring's stretch, scaled as a whole so that the hand keeps to its line."""
@@ -112,6 +119,10 @@ class Servo:
 
 def _error(pose: Pose, goal: Pose) -> np.ndarray:
     return np.concatenate([goal.pos - pose.pos, turn_between(pose.mat, goal.mat)])
+
+
+def _distance_m(pose: Pose, goal: Pose) -> float:
+    return max(length(goal.pos - pose.pos), METRES_PER_RAD * angle_between(pose.mat, goal.mat))
 
 
 def _displaced(pose: Pose, motion: np.ndarray) -> Pose:

@@ -1,5 +1,6 @@
 """Where an item may be put down so that a condition holds."""
 
+import itertools
 import math
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -24,9 +25,9 @@ Placing = OnObject | OnRegion | InRegion
 # An item is let go this far from whatever is under it.
 GAP_M = 0.004
 ROOM_M = 0.012
-MAX_RISE_M = 0.2
+MAX_RISE_M = 0.14
 # Places to try, as shares of a region's half size.
-SPREAD = [(0, 0), (0, 0.3), (0, -0.3), (0.4, 0), (-0.4, 0)]
+SPREAD = list(itertools.product((0, 0.35, -0.35), (0, 0.2, -0.2)))
 # Where the first and the second item go when two share a region.
 CORNER_SHARE = 0.45
 HEADINGS = ((1, 0), (-1, 0), (0, 1), (0, -1))
@@ -45,10 +46,12 @@ def spots_for(world: World, goal: Placing, shape: np.ndarray, obstacles: np.ndar
     spots = []
     for lowest, cost in _targets(world, goal, now):
         pose = _resting(shape, lowest, obstacles)
+        if pose is None:
+            continue
         way_out, room_m = _way_out(shape, pose, obstacles)
         cost += 0.3 * angle_between(now, pose.mat) + 100 * (ROOM_M - room_m)
         spots.append(Spot(pose, way_out, cost))
-    floor_m = min(spot.item.pos[2] for spot in spots)
+    floor_m = min((spot.item.pos[2] for spot in spots), default=0.0)
     spots = [s._replace(cost=s.cost + 30 * (s.item.pos[2] - floor_m)) for s in spots]
     return sorted(spots, key=lambda spot: spot.cost)
 
@@ -84,15 +87,15 @@ def _slot(world: World, goal: OnRegion | InRegion) -> np.ndarray:
     return np.array([1.0, -1.0, 0.0]) * CORNER_SHARE * (-1) ** sharing.index(goal)
 
 
-def _resting(shape: np.ndarray, lowest: Pose, obstacles: np.ndarray) -> Pose:
+def _resting(shape: np.ndarray, lowest: Pose, obstacles: np.ndarray) -> Pose | None:
     """The first clear pose on the way up."""
     rise_m = 0.0
     while rise_m < MAX_RISE_M:
         gap_m = clearance(shape, lowest.shifted(UP * rise_m), obstacles, GAP_M)
         if gap_m >= GAP_M:
-            break
+            return lowest.shifted(UP * rise_m)
         rise_m += max(GAP_M - gap_m, 0.002 + rise_m / 20)
-    return lowest.shifted(UP * rise_m)
+    return None
 
 
 def _way_out(shape: np.ndarray, pose: Pose, obstacles: np.ndarray) -> tuple[np.ndarray, float]:

@@ -1,5 +1,6 @@
 """What the scripted policy knows: the true poses of things, and the reported pose of its hand."""
 
+from collections import defaultdict
 from collections.abc import Collection
 from typing import NamedTuple
 
@@ -7,7 +8,7 @@ import mujoco
 import numpy as np
 
 from libero_rig.episode import Episode
-from libero_rig.policies.scripted.boxes import HALF
+from libero_rig.policies.scripted.boxes import HALF, moved
 from libero_rig.policies.scripted.poses import HAND_DOWN, Pose, rotation, upright
 from libero_rig.sim.rig import BASE_BODY
 
@@ -34,12 +35,16 @@ class Joint(NamedTuple):
 
 
 class World:
-    def __init__(self, episode: Episode) -> None:
+    def __init__(self, episode: Episode, base_m: np.ndarray) -> None:
+        """`base_m` is where the robot is believed to stand."""
         self._model = model = episode.rig.model
         self._data = episode.rig.data
         self._items = episode.rig.scene.description.items
         self.goal = episode.rig.scene.description.goal
         self.holds = episode.judge.holds
+        self.base_m = base_m
+        # The hand's orientation in each grasp of an item so far.
+        self.tried: defaultdict[str, list[np.ndarray]] = defaultdict(list)
         self.hand = Pose(np.zeros(3), HAND_DOWN)
 
         collides = (model.geom_contype | model.geom_conaffinity) != 0
@@ -58,6 +63,10 @@ class World:
         """The item's pose, with z along whichever of its axes is now up."""
         pose = self.pose(item)
         return Pose(pose.pos, upright(pose.mat))
+
+    def shape(self, item: str) -> np.ndarray:
+        """The item's boxes, in the frame in which it stands."""
+        return moved(self.boxes(self.body(item)), self.standing_pose(item).inverse())
 
     def region(self, name: str) -> Pose:
         site = self._data.site(name)
