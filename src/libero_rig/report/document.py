@@ -70,7 +70,10 @@ class Report:
 
     def tables(self) -> dict[str, bytes]:
         """Each table as CSV, Markdown and LaTeX, by file name."""
-        return {name: text.encode() for name, text in tables.table_files(self.study, self.findings)}
+        return {
+            name: text.encode()
+            for name, text in tables.table_files(self.study, self.findings, self.views)
+        }
 
     def figures(self, suffix: str = "svg") -> dict[str, bytes]:
         """Each figure as SVG or PDF, by file name."""

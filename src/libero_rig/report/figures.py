@@ -67,7 +67,7 @@ def to_pdf(svg: str) -> bytes:
 
 def _curve(view: View, axis: str, everyone: Sequence[View], ladders: Ladders) -> Curve:
     rows = view.grid[axis]
-    nominal = _nominal(view, axis)
+    nominal = view.nominal_for(axis)
     points = {
         level: Point(
             level,
@@ -99,11 +99,6 @@ def _curve(view: View, axis: str, everyone: Sequence[View], ladders: Ladders) ->
 
 def _line(view: View, axis: str, order: list[int]) -> list[tuple[int, float]]:
     rates = {level: row.rate for level, row in view.grid[axis].items()}
-    if nominal := _nominal(view, axis):
+    if nominal := view.nominal_for(axis):
         rates[0] = nominal.value
     return [(place, rates[level]) for place, level in enumerate(order) if level in rates]
-
-
-def _nominal(view: View, axis: str) -> Estimate | None:
-    """Nominal success on the tasks that the axis ran on."""
-    return next((row.nominal for row in view.grid[axis].values() if row.nominal), None)

@@ -10,6 +10,8 @@ from libero_rig.analysis import Estimate, Findings, Rate
 from libero_rig.faults import FAULTS, Ladders
 from libero_rig.report import words
 from libero_rig.report.sources import Study
+from libero_rig.report.view import View
+from libero_rig.suites import LEVELS
 
 Cell = str | int | float | bool | None
 
@@ -71,10 +73,11 @@ class Table:
         ]
 
 
-def tables(study: Study, findings: Findings) -> dict[str, Table]:
+def tables(study: Study, findings: Findings, views: Sequence[View]) -> dict[str, Table]:
     """Every table that has a row, by name."""
     ladders = study.ladders
     found = {
+        "profile": _profile(views),
         "pooled": _rates(findings.pooled + findings.by_suite, ["suite"], ladders),
         "policies": _rates(
             findings.by_policy + findings.by_policy_and_suite, ["policy", "suite"], ladders
@@ -133,11 +136,34 @@ def tables(study: Study, findings: Findings) -> dict[str, Table]:
     return {name: table for name, table in found.items() if table.rows}
 
 
-def table_files(study: Study, findings: Findings) -> Iterator[tuple[str, str]]:
-    for name, table in tables(study, findings).items():
+def table_files(
+    study: Study, findings: Findings, views: Sequence[View]
+) -> Iterator[tuple[str, str]]:
+    for name, table in tables(study, findings, views).items():
         yield f"{name}.csv", table.as_csv()
         yield f"{name}.md", table.as_markdown()
         yield f"{name}.tex", table.as_latex()
+
+
+def _profile(views: Sequence[View]) -> Table:
+    """Success by axis and level, in the shape of a paper's table."""
+    return Table(
+        ["policy", "axis", "nominal", *(f"level {level}" for level in LEVELS), "tolerates"],
+        [
+            [
+                *(
+                    view.policy,
+                    axis,
+                    nominal.value if (nominal := view.nominal_for(axis)) else None,
+                ),
+                *(rows[level].rate if level in rows else None for level in LEVELS),
+                view.tolerated(axis),
+            ]
+            for view in views
+            for axis, rows in view.grid.items()
+            if view.policy is not None
+        ],
+    )
 
 
 def _rates(rows: Sequence[Rate], keys: list[str], ladders: Ladders) -> Table:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from libero_rig.analysis import Findings, Rate, Tolerance
+from libero_rig.analysis import Estimate, Findings, Rate, Tolerance
 from libero_rig.analysis.axes import AxisRank
 from libero_rig.analysis.findings import Count, Profile
 from libero_rig.analysis.tolerance import passes
@@ -51,6 +51,10 @@ class View:
             return bool(rows) and (fails or (rank.loss is not None and rank.loss.low > 0))
 
         return list(filter(harms, self.profile.ranking if self.profile else []))[:WORST_SHOWN]
+
+    def nominal_for(self, axis: str) -> Estimate | None:
+        """Nominal success on the tasks that the axis ran on."""
+        return next((row.nominal for row in self.grid[axis].values() if row.nominal), None)
 
     def tolerated(self, axis: str, criterion: str | None = None) -> str:
         return words.tolerated(self.limits[criterion or self.criterion], axis)
