@@ -1,23 +1,15 @@
 """MuJoCo's own OpenGL renderer, set up as robosuite sets it up: the reference for pixels."""
 
-import atexit
-import importlib
-import os
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import mujoco
 import numpy as np
 
-from libero_rig.errors import RigError
+from libero_rig.gl_context import BUFFER_SIZE, open_context
 from libero_rig.render import View
 from libero_rig.suites import SCENE_CAMERA
 from libero_rig.tasks.scene import Scene
-
-DEFAULT_BACKEND = {"linux": "egl", "darwin": "cgl"}.get(sys.platform, "glfw")
-# robosuite's, which Mesa's rounding depends on.
-BUFFER_SIZE = (640, 480)
 
 
 class OpenGlRenderer:
@@ -33,28 +25,12 @@ class OpenGlRenderer:
         return self._thread.submit(self._draw, view, size).result()
 
     def _draw(self, view: View, size: int) -> np.ndarray:
-        self._context = self._context or _open_context()
+        self._context = self._context or open_context()
         if self._stage is None or not self._stage.suits(view.scene, size):
             if self._stage is not None:
                 self._stage.close()
             self._stage = _Stage(view.scene, size)
         return self._stage.draw(view, size)
-
-
-def _open_context() -> Any:
-    backend = os.environ.get("MUJOCO_GL", "").lower()
-    backend = backend if backend in ("egl", "osmesa", "glfw", "cgl") else DEFAULT_BACKEND
-    try:
-        context = importlib.import_module(f"mujoco.{backend}").GLContext(*BUFFER_SIZE)
-        context.make_current()
-    except Exception as error:  # Each back end fails in its own way.
-        raise RigError(
-            f"Can't start OpenGL through {backend} ({' '.join(str(error).split())}). Install that "
-            "library, name another in MUJOCO_GL, or use the default renderer, which needs none."
-        ) from error
-    # Before the interpreter has torn down the modules that this needs.
-    atexit.register(context.free)
-    return context
 
 
 def stock_options() -> mujoco.MjvOption:

@@ -19,6 +19,7 @@ from types import ModuleType
 from typing import Any
 from unittest import mock
 
+from libero_rig.gl_context import open_context
 from libero_rig.tasks.sources import ensure_sources
 
 # Imported by LIBERO, robosuite or bddl for windows, plots and logs; cv2 would load libGL.
@@ -26,8 +27,10 @@ UNNEEDED_IMPORTS = ("cv2", "easydict", "matplotlib", "matplotlib.cm", "termcolor
 
 
 @cache
-def import_libero(gl: str = "disable") -> ModuleType:
-    """Import `libero.libero`, rendering through the MuJoCo back end named `gl`."""
+def import_libero() -> ModuleType:
+    """Import `libero.libero`, with no OpenGL until an environment wants cameras."""
+    # First, so that it is not set up for good without its own OpenGL support.
+    importlib.import_module("mujoco")
     folder = ensure_sources()
     # A folder with no config.yaml, so that the user's own can't redirect the assets.
     os.environ["LIBERO_CONFIG_PATH"] = str(folder)
@@ -43,12 +46,13 @@ def import_libero(gl: str = "disable") -> ModuleType:
     vars(macros).update(MUJOCO_GPU_RENDERING=False, FILE_LOGGING_LEVEL=None)
     with (
         _standing_in(stand_ins),
-        mock.patch.dict(os.environ, MUJOCO_GL=gl),
+        mock.patch.dict(os.environ, MUJOCO_GL="disable"),
         # Its log has one fixed path, which only a machine's first user can open.
         mock.patch("logging.FileHandler", lambda _: logging.NullHandler()),
     ):
         importlib.import_module("libero.libero.envs")
         importlib.import_module("libero.libero.benchmark")
+    vars(sys.modules["robosuite.utils.binding_utils"])["GLContext"] = lambda **_: open_context()
     return sys.modules["libero.libero"]
 
 
@@ -67,7 +71,7 @@ class StockTask:
     """One of LIBERO's tasks, as its own benchmark class describes it."""
 
     def __init__(self, suite: str, task: int, gl: str = "disable") -> None:
-        self._libero = import_libero(gl)
+        self._libero = import_libero()
         with contextlib.redirect_stdout(io.StringIO()):
             benchmark = self._libero.benchmark.get_benchmark_dict()[suite]()
         found = benchmark.get_task(task)

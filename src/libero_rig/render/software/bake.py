@@ -119,7 +119,7 @@ def _with_coordinates(
 
 def _sky(model: mujoco.MjModel) -> Iterator[Piece]:
     """A box around the eye, unlit, whose faces each show their own picture."""
-    (texture,) = np.flatnonzero(model.tex_type == mujoco.mjtTexture.mjTEXTURE_SKYBOX)
+    (texture,) = np.flatnonzero(model.tex_type == mujoco.mjtTexture.mjTEXTURE_SKYBOX).tolist()
     faces = shapes.box_faces(np.full(3, SKY_DISTANCE_M), cells=1)
     for face, image in zip(faces, np.split(_image(model, texture), 6), strict=True):
         part = np.zeros((), layout.PART)
@@ -155,7 +155,7 @@ def _store(piece: Piece) -> tuple[str, str]:
 def _share(kind: str, contents: list[np.ndarray], pack: Callable[[], dict[str, np.ndarray]]) -> str:
     digest = hashlib.sha256()
     for array in contents:
-        digest.update(np.ascontiguousarray(array))
+        digest.update(np.ascontiguousarray(array).data)
 
     def fill(folder: Path) -> None:
         for name, array in pack().items():

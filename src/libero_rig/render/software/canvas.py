@@ -48,7 +48,7 @@ class Canvas:
         """The colours of the samples in `window`."""
         self._shade(seen, window, self.find_solids(seen, window), self._colours)
         is_mirror = stage.roles == layout.MIRROR
-        for mirror in np.flatnonzero(is_mirror):
+        for mirror in np.flatnonzero(is_mirror).tolist():
             showing = stencil(cover(seen, is_mirror, window), self._solid, mirror, self._ceiling)
             if not showing.is_empty:
                 self._add_reflection(stage, stage.mirrored(mirror), showing)

@@ -10,13 +10,16 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
 
 WIDTH = 16
 # In annotations: what kernels hold, and Python never sees.
 Lanes = Any
+
+# Untyped, since callers leave out the first parameter and pass values in place of their types.
+intrinsic: Any = extending.intrinsic
 
 _ELEMENTS = {"float32": ir.FloatType(), "int32": ir.IntType(32), "bool": ir.IntType(1)}
 _INDEX = ir.IntType(32)

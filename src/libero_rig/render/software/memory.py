@@ -7,9 +7,17 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic
 
-from libero_rig.render.software.lanes import FLOATS, INTS, WIDTH, LanesType, call, constant, spread
+from libero_rig.render.software.lanes import (
+    FLOATS,
+    INTS,
+    WIDTH,
+    LanesType,
+    call,
+    constant,
+    intrinsic,
+    spread,
+)
 
 _BYTE, _WORD, _LONG = ir.IntType(8), ir.IntType(32), ir.IntType(64)
 
