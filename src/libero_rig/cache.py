@@ -1,13 +1,16 @@
 """The cache folder, which any number of processes may fill at once."""
 
+import functools
 import os
 import shutil
 import subprocess
 import sys
 import tempfile
+import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import ParamSpec, TypeVar
 
 import platformdirs
 from filelock import FileLock
@@ -19,10 +22,26 @@ CACHE_VARIABLE = "LIBERO_RIG_CACHE"
 # Each holds a whole compiled scene, up to 1.5 GB with MuJoCo's own asset cache.
 MAX_BUILDERS = 4
 
+Arguments = ParamSpec("Arguments")
+Loaded = TypeVar("Loaded")
+
 
 def cache_root() -> Path:
     folder = os.environ.get(CACHE_VARIABLE) or platformdirs.user_cache_dir("libero-rig")
     return Path(folder).expanduser().absolute()
+
+
+def loaded_once(load: Callable[Arguments, Loaded]) -> Callable[Arguments, Loaded]:
+    """`functools.cache`, but threads that ask at the same moment still get the one same result."""
+    cached: Callable[..., Loaded] = functools.cache(load)
+    lock = threading.Lock()
+
+    @functools.wraps(load)
+    def locked(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Loaded:
+        with lock:
+            return cached(*args, **kwargs)
+
+    return locked
 
 
 def usable_cores() -> int:

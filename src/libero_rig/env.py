@@ -1,5 +1,6 @@
 """The Gymnasium environment."""
 
+import contextlib
 import dataclasses
 import string
 from collections.abc import Mapping
@@ -96,7 +97,9 @@ class RigEnv(gymnasium.Env[dict[str, Any], np.ndarray]):
         options = options or {}
         for name in options:
             require_name("reset option", name, RESET_OPTIONS)
-        start: Any = options["start"] if "start" in options else self.np_random.integers(len(STARTS))
+        start: Any = (
+            options["start"] if "start" in options else self.np_random.integers(len(STARTS))
+        )
         entry = self._manifest.entry(self._key._replace(start=start))
         fixtures = self._checked_fixtures(options.get("fixtures", {}), entry.fixtures)
         state = options.get("state")
@@ -147,10 +150,8 @@ class RigEnv(gymnasium.Env[dict[str, Any], np.ndarray]):
 
 
 def _checked(what: str, values: ArrayLike, length: int) -> np.ndarray:
-    vector = np.array(values, dtype=float)
-    if vector.shape != (length,) or not (np.abs(vector) < MAX_VALUE).all():
-        raise InputError(
-            f"The {what} must be {length} finite numbers for this task; "
-            f"check the one given, of shape {vector.shape}."
-        )
-    return vector
+    with contextlib.suppress(TypeError, ValueError):
+        vector = np.array(values, dtype=float)
+        if vector.shape == (length,) and (np.abs(vector) < MAX_VALUE).all():
+            return vector
+    raise InputError(f"The {what} can't be used. For this task, give {length} finite numbers.")

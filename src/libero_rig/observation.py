@@ -1,5 +1,6 @@
 """An observation: a dict whose images are drawn when first read."""
 
+import copy
 from collections.abc import Callable, ItemsView, Iterator, ValuesView
 from typing import Any, NamedTuple
 
@@ -26,6 +27,9 @@ class Observation(dict[str, Any]):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return dict, (dict(self),)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Observation":
+        return Observation(copy.deepcopy(dict(self), memo))
 
     def copy(self) -> "Observation":
         return Observation(super().items())

@@ -1,9 +1,9 @@
 """The cameras. A frame is a function of a `View` alone."""
 
 from collections.abc import Iterable
-from functools import cache
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
+from libero_rig.cache import loaded_once
 from libero_rig.errors import require_name
 from libero_rig.suites import TaskId
 
@@ -31,7 +31,7 @@ class Renderer(Protocol):
         """A square RGB frame, bottom row first as stock gives it. Safe from any thread."""
 
 
-@cache
+@loaded_once
 def get_renderer(name: str) -> Renderer:
     """This process's renderer of that name, loaded on first use."""
     if require_name("renderer", name, RENDERERS) == "gl":

@@ -3,14 +3,13 @@
 import html
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 
 import msgspec
 import mujoco
 import numpy as np
 
-from libero_rig.cache import build_in_subprocesses, cache_root
+from libero_rig.cache import build_in_subprocesses, cache_root, loaded_once
 from libero_rig.errors import RigError
 from libero_rig.suites import TaskId
 from libero_rig.tasks.catalog import digest_starts, task_record
@@ -53,7 +52,7 @@ def prepare_scenes(tasks: Iterable[TaskId]) -> None:
         build_in_subprocesses("libero_rig.tasks.assemble", missing)
 
 
-@cache
+@loaded_once
 def load_scene(suite: str, task: int) -> Scene:
     record = task_record(suite, task)
     prepare_scenes([(suite, task)])

@@ -70,7 +70,7 @@ def _standing_in(modules: dict[str, Any]) -> Iterator[None]:
 class StockTask:
     """One of LIBERO's tasks, as its own benchmark class describes it."""
 
-    def __init__(self, suite: str, task: int, gl: str = "disable") -> None:
+    def __init__(self, suite: str, task: int) -> None:
         self._libero = import_libero()
         with contextlib.redirect_stdout(io.StringIO()):
             benchmark = self._libero.benchmark.get_benchmark_dict()[suite]()

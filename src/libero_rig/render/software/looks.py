@@ -3,12 +3,11 @@
 import zipfile
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 
 import numpy as np
 
-from libero_rig.cache import build_in_subprocesses, cache_root
+from libero_rig.cache import build_in_subprocesses, cache_root, loaded_once
 from libero_rig.errors import RigError
 from libero_rig.suites import TaskId
 from libero_rig.tasks.scene import prepare_scenes
@@ -41,7 +40,7 @@ def prepare_looks(tasks: Iterable[TaskId]) -> None:
         build_in_subprocesses("libero_rig.render.software.bake", missing)
 
 
-@cache
+@loaded_once
 def load_looks(suite: str, task: int) -> Looks:
     prepare_looks([(suite, task)])
     try:
@@ -61,7 +60,7 @@ def load_looks(suite: str, task: int) -> Looks:
         ) from error
 
 
-@cache
+@loaded_once
 def _mapped(name: str) -> np.ndarray:
     """Kept for the life of the process, since parts hold its address."""
     return np.load(looks_root() / name, mmap_mode="r")

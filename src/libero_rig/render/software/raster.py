@@ -11,6 +11,7 @@ from libero_rig.render.software.geometry import Corners, Vectors
 from libero_rig.render.software.lanes import WIDTH, Lanes
 from libero_rig.render.software.layout import SAMPLES, Layer, Lens, Window
 from libero_rig.render.software.memory import load, store, store_flagged
+from libero_rig.sim.algebra import cross, dot, scale, subtract
 
 # The standard pattern, in eighths of a pixel, a digit for each sample from the right.
 SAMPLE_X_EIGHTHS, SAMPLE_Y_EIGHTHS = 0x5173, 0x7531
@@ -43,7 +44,7 @@ def draw_packet(target: Target, corners: Corners, first_triangle: int, slots: in
     for piece in range(2 if is_cut else 1):
         wanted = hidden < 3 if piece == 0 else hidden == 1
         pieces = cut_at(near, corners, hidden == 1, piece) if is_cut else corners
-        wanted &= _set_up(target, pieces)
+        wanted &= _set_up(target, pieces, corners)
         store_flagged(target.layer.triangle, slots, lanes.numbers() + first_triangle, wanted)
         remaining = lanes.mask(wanted)
         while remaining:
@@ -75,7 +76,7 @@ def _pixel_range(a: Lanes, b: Lanes, c: Lanes, first: int, end: int) -> Vectors:
 
 
 @step
-def _set_up(target: Target, corners: Corners) -> Lanes:
+def _set_up(target: Target, corners: Corners, whole: Corners) -> Lanes:
     """Fill the scratch array, and flag the triangles that face the eye and may cover a sample."""
     window, scratch = target.window, target.scratch
     a = project(target.lens, corners[0])
@@ -89,23 +90,19 @@ def _set_up(target: Target, corners: Corners) -> Lanes:
     if not lanes.mask(wanted):
         return wanted
     wanted &= _may_cover((x0, x1, x2), (y0, y1, y2))
-
-    # Depth follows the corners as they were before snapping.
-    bx, by, bz, cx, cy, cz = (
-        b[0] - a[0],
-        b[1] - a[1],
-        b[2] - a[2],
-        c[0] - a[0],
-        c[1] - a[1],
-        c[2] - a[2],
-    )
-    per_area = 1.0 / (bx * cy - cx * by)
-    slope_x, slope_y = (bz * cy - cz * by) * per_area, (cz * bx - bz * cx) * per_area
-    nearness = a[2] + slope_x * (x0 - a[0]) + slope_y * (y0 - a[1])
-    rows = x0, y0, x1, y1, x2, y2, nearness, slope_x, slope_y, left, right, bottom, top
+    rows = x0, y0, x1, y1, x2, y2, *_depth_plane(target.lens, whole), left, right, bottom, top
     for row in range(len(rows)):
         store(scratch, row * WIDTH, rows[row])
     return wanted
+
+
+@step
+def _depth_plane(lens: Lens, corners: Corners) -> Vectors:
+    """Nearness at pixel (0, 0), and its slopes. From uncut corners: cut ones can lie far off."""
+    a, b, c = corners
+    normal = cross(subtract(b, a), subtract(c, a))
+    x, y, z = scale(normal, 1.0 / (dot(normal, a) * lens.focal_px))
+    return z * -lens.focal_px - x * lens.centre_x_px - y * lens.centre_y_px, x, y
 
 
 @step
@@ -148,12 +145,12 @@ def _fill(target: Target, index: int, slot: int) -> None:
         first, last = _span(t, row, left, right) if right - left > SPAN_FROM_PX else (left, right)
         y = offset_y + row
         dy0, dy1, dy2 = t[Y0] - y, t[Y1] - y, t[Y2] - y
-        row_nearness = t[NEARNESS] - t[SLOPE_Y] * dy0
+        row_nearness = t[NEARNESS] + t[SLOPE_Y] * y
         for block in range(first >> 2, (last >> 2) + 1):
             x = offset_x + block * BLOCK
             dx0, dx1, dx2 = t[X0] - x, t[X1] - x, t[X2] - x
             inside = _is_inside((dx0, dx1, dx2), (dy0, dy1, dy2))
-            nearness = row_nearness - t[SLOPE_X] * dx0
+            nearness = row_nearness + t[SLOPE_X] * x
             at = (row * layer.slot.shape[1] + block * BLOCK) * SAMPLES
             before = load(layer.nearness, at)
             inside &= nearness >= before
