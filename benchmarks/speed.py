@@ -124,9 +124,7 @@ def main():
             for timer in (time_ours, time_blind_stock, time_tuned_stock, time_stock_loop):
                 timer(clock, suite, task, start, actions)
             clocks.append(clock)
-            print(
-                f"{suite} {task}: {clock['our episode']:.2f} s, stock {clock['stock episode']:.1f} s"
-            )
+            print(f"{suite} {task}: {clock['our episode']:.2f} s to {clock['stock episode']:.1f} s")
     print("\n| | libero-rig | Baseline | Ratio | Range over tasks |\n|---|---|---|---|---|")
     for label, ours, theirs, count in COMPARISONS:
         times_ms = np.array([[clock[ours], clock[theirs]] for clock in clocks]) * 1000 / count

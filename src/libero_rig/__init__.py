@@ -7,11 +7,12 @@ from libero_rig.errors import InputError, RigError
 
 if TYPE_CHECKING:
     from libero_rig.env import make
+    from libero_rig.run import evaluate
 
 # Imported on first use, because MuJoCo and Numba take most of a second.
 _HOMES = {"make": "env", "evaluate": "run"}
 
-__all__ = ["InputError", "RigError", "make"]
+__all__ = ["InputError", "RigError", "evaluate", "make"]
 
 
 def __getattr__(name: str) -> Any:

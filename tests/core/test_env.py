@@ -124,8 +124,8 @@ def test_frames_are_drawn_only_when_read_and_show_their_own_instant(env, monkeyp
 
 @pytest.mark.parametrize(
     "convert",
-    [dict, lambda o: {**o}, lambda o: o | {}, lambda o: {} | o, lambda o: dict(o.items()), copy.copy,
-     copy.deepcopy, lambda o: pickle.loads(pickle.dumps(o)), lambda o: o.copy(),
+    [dict, lambda o: {**o}, lambda o: o | {}, lambda o: {} | o, lambda o: dict(o.items()),
+     copy.copy, copy.deepcopy, lambda o: pickle.loads(pickle.dumps(o)), lambda o: o.copy(),
      lambda o: dict(zip(o, o.values(), strict=True)), lambda o: {k: o.pop(k) for k in list(o)}],
 )  # fmt: skip
 def test_an_observation_acts_as_a_dict_of_arrays(env, convert):

@@ -235,32 +235,33 @@ def test_oversized_pads_meet_sooner_and_their_bounds_follow(level):
 
 
 def slip_force_n(percent):
-    """The pull that drags a carried carton from the fingers."""
-    episode = with_fault(GripperPads(percent=percent), "libero_object", 7)
+    """The pull that drags the cream cheese from the fingers."""
+    episode = with_fault(GripperPads(percent=percent), "libero_object", 1)
     data = episode.rig.data
-    carton = data.body(episode.rig.scene.description.items["milk_1"].body)
-    standing = carton.xpos.copy()
-    for height_m, grip in ((0.15, -1), (0.03, -1), (0.03, 1), (0.12, 1)):
+    cheese = data.body(episode.rig.scene.description.items["cream_cheese_1"].body)
+    standing = cheese.xpos.copy()
+    for height_m, grip in ((0.15, -1), (0, -1), (0, 1), (0.12, 1)):
         for _ in range(25):
             error_m = standing + np.array([0, 0, height_m]) - data.site(GRIP_SITE).xpos
             episode.step([*error_m * 20, 0, 0, 0, grip])
-    assert carton.xpos[2] > standing[2] + 0.06
+    assert cheese.xpos[2] > standing[2] + 0.06
     # The arm is bolted in place, so that only the grip gives.
     episode.rig.model.dof_armature[:7] = 1e6
     data.qvel[:7] = 0
-    held_m = carton.xpos[2] - data.site(GRIP_SITE).xpos[2]
+    held_m = cheese.xpos[2] - data.site(GRIP_SITE).xpos[2]
     for force_n in np.arange(1.0, 200.0):
-        carton.xfrc_applied[2] = -force_n
+        cheese.xfrc_applied[2] = -force_n
         episode.step((0, 0, 0, 0, 0, 0, 1))
-        if carton.xpos[2] - data.site(GRIP_SITE).xpos[2] < held_m - 0.02:
+        if cheese.xpos[2] - data.site(GRIP_SITE).xpos[2] < held_m - 0.02:
             return force_n
-    pytest.fail("the carton never slipped")
+    pytest.fail("the cheese never slipped")
 
 
-def test_worn_pads_slip_in_proportion():
-    nominal = slip_force_n(0)
-    for percent in (-20, -50, -70):
-        assert slip_force_n(percent) / nominal == pytest.approx(1 + percent / 100, abs=0.1)
+def test_worn_pads_slip_sooner_at_every_level():
+    forces_n = [slip_force_n(-percent) for percent in (0, 10, 20, 35, 50, 70)]
+    assert (np.diff(forces_n) < 0).all()
+    # Two pads of friction 2, at 0.3 of it, under a grip of at most 20 N.
+    assert forces_n[-1] == pytest.approx(2 * 2 * 0.3 * 20, rel=0.15)
 
 
 def test_latency_delays_each_command_by_its_time():
