@@ -84,7 +84,9 @@ def tolerated(limits: Iterable[Tolerance], axis: str) -> str:
         )
         text = f"{slowest} Hz only" if slowest == fastest else f"{slowest} to {fastest} Hz"
     elif by_side:
-        text = "".join(f"{side}: {limit.text}" for side, limit in by_side.items())
+        ((side, limit),) = by_side.items()
+        reach = "down to " if side == "slower" else "up to "
+        text = reach * bool(limit.passed and limit.failed) + limit.text
     else:
         text = whole.text if whole else ""
     return text + "*" * any(limit.partial for limit in (whole, *by_side.values()) if limit)
