@@ -11,6 +11,7 @@ import numpy as np
 
 from libero_rig.episode import Episode
 from libero_rig.policies.base import Actor, Briefing, Policy, PolicySource, Traits
+from libero_rig.policies.scripted.arm import Momentum
 from libero_rig.policies.scripted.plan import solve
 from libero_rig.policies.scripted.poses import Pose
 from libero_rig.policies.scripted.servo import Servo
@@ -48,12 +49,14 @@ class _Scripted(Actor):
     def __init__(self, episode: Episode, loop: Loop, model: mujoco.MjModel) -> None:
         """`loop` and `model` are the rig as the policy believes it to be."""
         self._world = World(episode, model.body(BASE_BODY).pos)
+        self._momentum = Momentum(model)
         self._servo = Servo(solve(self._world), loop)
 
     def act(self, observation: Mapping[str, Any]) -> np.ndarray:
         hand = Pose(observation["robot0_eef_pos"], observation["robot0_controller_mat"])
         self._world.hand = hand
-        return self._servo.chunk(hand)
+        joints = observation["robot0_joint_pos"], observation["robot0_joint_vel"]
+        return self._servo.chunk(hand, self._momentum.of(*joints))
 
 
 class _Witness(_Scripted):

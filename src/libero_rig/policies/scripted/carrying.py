@@ -20,7 +20,7 @@ from libero_rig.policies.scripted.reaching import (
 )
 from libero_rig.policies.scripted.routes import Traveller
 from libero_rig.policies.scripted.servo import Move
-from libero_rig.policies.scripted.spots import Placing, Spot, spots_for
+from libero_rig.policies.scripted.spots import Placing, Spot, goal_spots, nearer_spots
 from libero_rig.policies.scripted.world import World
 
 LIFT_M = 0.03
@@ -31,6 +31,8 @@ DROP_COST_PER_M = 15.0
 SLIP_M = 0.045
 # A second try avoids grasps that are this close to the first.
 SAME_RAD = 0.3
+# A plan that costs this much collides or is out of reach.
+HOPELESS = 9.0
 
 
 class Plan(NamedTuple):
@@ -43,7 +45,9 @@ def carry(world: World, goal: Placing) -> Iterator[Move]:
     body, frame = world.body(goal.item), world.standing_pose(goal.item)
     # The frame in which the item stands, fixed to the item from here on.
     standing = frame.seen_from(world.pose(goal.item))
-    plan = _best_plan(world, goal)
+    plan = _best_plan(world, goal.item, goal_spots(world, goal))
+    if plan and plan.cost > HOPELESS and not world.tried[goal.item]:
+        plan = _best_plan(world, goal.item, nearer_spots(world, goal.item), plan.cost / 2) or plan
     if plan is None:
         return
     grasp, spot, _ = plan
@@ -80,20 +84,18 @@ def carry(world: World, goal: Placing) -> Iterator[Move]:
     yield from release(down, grasp.grip)
 
 
-def _best_plan(world: World, goal: Placing) -> Plan | None:
-    """The grasp and the spot that go best together, by branch and bound."""
-    body, frame = world.body(goal.item), world.standing_pose(goal.item)
+def _best_plan(world: World, item: str, spots: list[Spot], bound: float = np.inf) -> Plan | None:
+    """The grasp and the spot that go best together, if they cost less than `bound`."""
+    body, frame = world.body(item), world.standing_pose(item)
     own, others = world.boxes(body), world.obstacles(but=[body])
-    spots = spots_for(world, goal, world.shape(goal.item), others)
     if not spots:
         return None
     best = None
-    bound = np.inf
     for grasp in grasps_of(own, frame, world.base_m):
         if grasp.cost + spots[0].cost >= bound:
             break
         taking = grasp.cost + reaching_cost(grasp, own, others)
-        taking += sum(angle_between(grasp.hand.mat, m) < SAME_RAD for m in world.tried[goal.item])
+        taking += sum(angle_between(grasp.hand.mat, m) < SAME_RAD for m in world.tried[item])
         hold = grasp.hand.seen_from(frame)
         for spot in spots:
             if taking + spot.cost >= bound:

@@ -28,7 +28,7 @@ def push(world: World, goal: OnRegion) -> Iterator[Move]:
     body, start = world.body(goal.item), world.pose(goal.item).pos
     own, others = world.boxes(body), world.obstacles(but=[body])
     contact = start + UP * (TIP_M + 0.006)
-    turns = itertools.product(np.radians([0, -20]), np.radians(range(-90, 91, 30)))
+    turns = itertools.product(np.radians([0, -20, -35]), np.radians(range(-90, 91, 30)))
     hands = [
         Pose(contact, rotation(np.array([0, lean, 0])) @ rotation(UP * yaw) @ HAND_DOWN)
         for lean, yaw in turns

@@ -52,21 +52,20 @@ class Servo:
         rate = math.sqrt(STIFFNESS)
         phase = rate * self._step_s
         decay = math.exp(-phase)
-        self._speed_kept, speed_gained = (1 - phase) * decay, rate * phase * decay
-        coast_s = self._step_s * decay / (1 - self._speed_kept)
-        self._coast_gained = speed_gained * coast_s
-        self._travel = 1 - (1 + phase) * decay + self._coast_gained
+        speed_kept, speed_gained = (1 - phase) * decay, rate * phase * decay
+        # With no more commands, the hand drifts as far as its velocity takes it in this time.
+        self._coast_s = self._step_s * decay / (1 - speed_kept)
+        # The share of one command by which the point where it comes to rest is moved.
+        self._travel = 1 - (1 + phase) * decay + speed_gained * self._coast_s
 
-        # How much further the arm would drift with no more commands.
-        self._coast = np.zeros(6)
         self._grip = -1.0
         self._move: Move | None = None
         self._elapsed_s, self._misses, self._expected = 0.0, 0, False
         self._distance_m, self._stalls = math.inf, 0
 
-    def chunk(self, seen: Pose) -> np.ndarray:
+    def chunk(self, seen: Pose, velocity: np.ndarray) -> np.ndarray:
         move = self._after_looking(seen)
-        rest = _displaced(seen, self._coast + sum(self._in_transit))
+        rest = _displaced(seen, self._coast_s * velocity + sum(self._in_transit))
         actions = np.empty((self._chunk_steps, 7))
         for action in actions:
             while not move.looks and self._is_done(move, rest):
@@ -74,7 +73,6 @@ class Servo:
             offset = self._offset_toward(move, rest)
             action[:6], action[6] = self._undo_map @ offset / FULL_COMMAND, self._squeeze(move)
             rest = _displaced(rest, self._travel * offset)
-            self._coast = self._speed_kept * self._coast + self._coast_gained * offset
             self._in_transit.append(self._travel * offset)
             self._elapsed_s += self._step_s
         self._expected = self._is_done(move, rest)

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +26,7 @@ Placing = OnObject | OnRegion | InRegion
 GAP_M = 0.004
 ROOM_M = 0.012
 MAX_RISE_M = 0.14
+NEARER_M = 0.12
 # Places to try, as shares of a region's half size.
 SPREAD = list(itertools.product((0, 0.35, -0.35), (0, 0.2, -0.2)))
 # Where the first and the second item go when two share a region.
@@ -40,11 +41,23 @@ class Spot(NamedTuple):
     cost: float
 
 
-def spots_for(world: World, goal: Placing, shape: np.ndarray, obstacles: np.ndarray) -> list[Spot]:
-    """Cheapest first. `shape` is the item's boxes in the frame in which it stands."""
-    now = world.standing_pose(goal.item).mat
+def goal_spots(world: World, goal: Placing) -> list[Spot]:
+    return _spots(world, goal.item, _targets(world, goal))
+
+
+def nearer_spots(world: World, item: str) -> list[Spot]:
+    """Places toward the robot, from which the item can be taken again in another way."""
+    here = world.standing_pose(item)
+    targets = [(here.shifted(np.array([-NEARER_M, y, 0.0])), abs(y)) for y in (0, 0.05, -0.05)]
+    return _spots(world, item, targets)
+
+
+def _spots(world: World, item: str, targets: Iterable[tuple[Pose, float]]) -> list[Spot]:
+    """Cheapest first."""
+    now, shape = world.standing_pose(item).mat, world.shape(item)
+    obstacles = world.obstacles(but=[world.body(item)])
     spots = []
-    for lowest, cost in _targets(world, goal, now):
+    for lowest, cost in targets:
         pose = _resting(shape, lowest, obstacles)
         if pose is None:
             continue
@@ -56,8 +69,9 @@ def spots_for(world: World, goal: Placing, shape: np.ndarray, obstacles: np.ndar
     return sorted(spots, key=lambda spot: spot.cost)
 
 
-def _targets(world: World, goal: Placing, now: np.ndarray) -> Iterator[tuple[Pose, float]]:
+def _targets(world: World, goal: Placing) -> Iterator[tuple[Pose, float]]:
     """Poses for the item at the lowest height that could count, with their costs."""
+    now = world.standing_pose(goal.item).mat
     if isinstance(goal, OnObject):
         yield Pose(world.pose(goal.base).pos, frame_with(now[:, 0], UP)), 0.0
         return
