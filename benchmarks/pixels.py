@@ -46,7 +46,8 @@ def start_and_middle(episode):
 
 
 def compare_task(suite, task):
-    axes = [axis for axis, fault in FAULTS.items() if fault.observable and suite in fault.suites]
+    axes = [axis for axis, fault in FAULTS.items() if fault.observable and fault.scored]
+    axes = [axis for axis in axes if suite in FAULTS[axis].suites]
     for index, axis in enumerate([NOMINAL, *axes]):
         # A different start each time, so that the tasks between them take in every direction.
         episode = episode_of(suite, task, axis, 0 if axis == NOMINAL else 5, start=task + index)

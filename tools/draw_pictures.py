@@ -12,7 +12,7 @@ from libero_rig.suites import LEVELS, NOMINAL, SCENE_CAMERA, WRIST_CAMERA
 STRIPS = Path(libero_rig.__file__).parent / "data" / "pictures"
 DOCS = Path(__file__).parents[1] / "docs" / "images"
 TASK, START, SIZE = ("libero_goal", 8), 0, 160
-VISIBLE = [axis for axis, fault in FAULTS.items() if fault.observable]
+VISIBLE = [axis for axis, fault in FAULTS.items() if fault.observable and fault.scored]
 
 
 def frame(axis, level):

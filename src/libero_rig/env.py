@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import string
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -18,7 +18,8 @@ from numpy.typing import ArrayLike
 from libero_rig.episode import ACTION_SIZE, Episode, Settings
 from libero_rig.errors import InputError, require_name
 from libero_rig.faults import load_ladders
-from libero_rig.manifest import Key, Manifest
+from libero_rig.faults.rigfile import load_rig
+from libero_rig.manifest import Entry, Key, Manifest
 from libero_rig.render import RENDERERS, get_renderer
 from libero_rig.sim.readings import read_arm
 from libero_rig.sim.rig import Rig
@@ -36,6 +37,7 @@ def make(
     axis: str = NOMINAL,
     level: int = 0,
     *,
+    rig: Path | str | None = None,
     cameras: bool = True,
     image_size: int = 256,
     absolute: bool = False,
@@ -44,7 +46,7 @@ def make(
     ladders: Path | str | None = None,
     render_mode: str | None = None,
 ) -> "RigEnv":
-    """One LIBERO task under one fault. docs/environment.md describes each argument."""
+    """One LIBERO task under one fault or a rig file. docs/environment.md describes each argument."""
     settings = Settings(
         absolute=absolute,
         max_seconds=max_seconds,
@@ -52,9 +54,11 @@ def make(
         image_size=image_size,
         renderer=renderer,
     )
-    build = partial(
-        RigEnv, Manifest(load_ladders(ladders)), Key(suite, task, axis, level, start=0), settings
-    )
+    manifest, key = Manifest(load_ladders(ladders)), Key(suite, task, axis, level, start=0)
+    if rig is not None and (axis, level) != (NOMINAL, 0):
+        raise InputError("Both a rig file and an axis were given. Put every fault in the file.")
+    entry_for = manifest.entry if rig is None else partial(manifest.entry_on, load_rig(rig))
+    build = partial(RigEnv, entry_for, key, settings)
     env = build(render_mode=render_mode)
     env.spec = EnvSpec("libero_rig/Rig-v1", build, kwargs={"render_mode": render_mode})
     return env
@@ -66,13 +70,17 @@ class RigEnv(gymnasium.Env[dict[str, Any], np.ndarray]):
     metadata = {"render_modes": ["rgb_array"], "render_fps": NOMINAL_HZ}  # noqa: RUF012
 
     def __init__(
-        self, manifest: Manifest, key: Key, settings: Settings, render_mode: str | None = None
+        self,
+        entry_for: Callable[[Key], Entry],
+        key: Key,
+        settings: Settings,
+        render_mode: str | None = None,
     ) -> None:
-        manifest.entry(key)
+        entry_for(key)
         if render_mode is not None:
             require_name("render mode", render_mode, self.metadata["render_modes"])
         self.render_mode = render_mode
-        self._manifest, self._key, self._settings = manifest, key, settings
+        self._entry_for, self._key, self._settings = entry_for, key, settings
         self._rig = Rig(load_scene(key.suite, key.task))
         self._episode: Episode | None = None
         self.model, self.data = self._rig.model, self._rig.data
@@ -100,7 +108,7 @@ class RigEnv(gymnasium.Env[dict[str, Any], np.ndarray]):
         start: Any = (
             options["start"] if "start" in options else self.np_random.integers(len(STARTS))
         )
-        entry = self._manifest.entry(self._key._replace(start=start))
+        entry = self._entry_for(self._key._replace(start=start))
         fixtures = self._checked_fixtures(options.get("fixtures", {}), entry.fixtures)
         state = options.get("state")
         if state is not None:

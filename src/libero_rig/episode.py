@@ -12,7 +12,6 @@ from numpy.typing import ArrayLike
 
 from libero_rig import noise
 from libero_rig.errors import InputError, require_index, require_name
-from libero_rig.faults import FAULTS
 from libero_rig.manifest import Entry
 from libero_rig.observation import Deferred, Observation
 from libero_rig.render import IMAGE_SIZES, RENDERERS, View, get_renderer
@@ -173,7 +172,7 @@ class Episode:
 
     def _apply_faults(self, *, after_settling: bool) -> None:
         # In one fixed order, so that the order in which they were listed changes no bit.
-        for fault in sorted(self.entry.faults, key=lambda fault: list(FAULTS).index(fault.axis)):
+        for fault in sorted(self.entry.faults, key=lambda fault: fault.axis):
             if fault.after_settling == after_settling:
                 fault.apply(self.rig)
 

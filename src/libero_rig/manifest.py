@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from libero_rig.errors import InputError, require_index, require_name
 from libero_rig.faults import FAULTS, Fault, Ladders, load_ladders
+from libero_rig.faults.rigfile import RigFile
 from libero_rig.suites import DIRECTIONS, LEVELS, NOMINAL, STARTS, SUITES, TASKS
 from libero_rig.tasks.catalog import Pose, task_record
 
@@ -76,6 +77,13 @@ class Manifest:
         faults = self._faults(key.suite, key.axis, key.level, start % len(DIRECTIONS))
         return Entry(key, faults, noise_seed(key.suite, key.task, start), record.fixtures_at(start))
 
+    def entry_on(self, rig: RigFile, key: Key) -> Entry:
+        """The task and start of `key` on a user's rig, which is outside the manifest."""
+        rig.require_suite(key.suite)
+        nominal = self.entry(key._replace(axis=NOMINAL, level=0))
+        faults = rig.draw(nominal.noise_seed, key.start % len(DIRECTIONS))
+        return dataclasses.replace(nominal, key=key, faults=faults)
+
     def lines(self) -> Iterator[str]:
         """Every entry as a line of JSON."""
 
@@ -130,8 +138,5 @@ def noise_seed(suite: str, task: int, start: int) -> int:
 
 
 def _require_on_suites(axis: str, suites: Sequence[str]) -> None:
-    if axis != NOMINAL and not set(suites) & set(FAULTS[axis].suites):
-        raise InputError(
-            f"{axis} doesn't exist on {' or '.join(suites)}. "
-            f"Use {' or '.join(FAULTS[axis].suites)}, or another axis."
-        )
+    if axis != NOMINAL:
+        FAULTS[axis].require_any_of(suites)

@@ -1,4 +1,4 @@
-"""Gaussian noise that is the same on every machine and with every NumPy release."""
+"""Random numbers that are the same on every machine and with every NumPy release."""
 
 import hashlib
 from functools import cache
@@ -15,6 +15,11 @@ def gaussian(seed: int, stream: str, index: int, count: int) -> np.ndarray:
     """`count` standard normal values, which depend on the arguments alone."""
     bits = hashlib.shake_128(f"{seed}/{stream}/{index}".encode()).digest(2 * count)
     return _rounded_quantiles()[np.frombuffer(bits, "<u2")]
+
+
+def uniform(seed: int, stream: str) -> float:
+    """A value from 0 up to 1, which depends on the arguments alone."""
+    return int.from_bytes(hashlib.shake_128(f"{seed}/{stream}".encode()).digest(6)) / 2**48
 
 
 def quantiles() -> np.ndarray:

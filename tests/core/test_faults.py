@@ -1,4 +1,4 @@
-"""What every fault must satisfy. A new axis is tested here as soon as it has a ladder."""
+"""What every fault must satisfy. A new axis is tested here as soon as its class exists."""
 
 import dataclasses
 
@@ -38,7 +38,9 @@ def trace(episode):
 
 def scaled(axis, share):
     """The fault at a share of the way from no change to level 5."""
-    neutral, worst = FAULTS[axis](), load_ladders().magnitudes(axis, 5)
+    neutral, ladders = FAULTS[axis](), load_ladders()
+    worst = {name: highest / 5 for name, (_, highest) in neutral.limits.items()}
+    worst = ladders.magnitudes(axis, 5) if axis in ladders.table else worst
     sizes = {k: getattr(neutral, k) + share * (v - getattr(neutral, k)) for k, v in worst.items()}
     return FAULTS[axis].directed(sizes, direction=3)
 
@@ -79,6 +81,7 @@ def test_nothing_of_it_is_named_to_the_policy(axis):
 CHANGED_FIELDS = {
     "camera_orientation": {"cam_quat"},
     "camera_position": {"cam_pos", "cam_quat"},
+    "camera_shift": {"cam_pos"},
     "camera_fov": {"cam_fovy"},
     "wrist_camera": {"cam_pos", "cam_quat"},
     "base_pose": {"body_pos", "body_quat"},

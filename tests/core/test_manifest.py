@@ -80,7 +80,7 @@ def test_a_users_ladder_replaces_one_axis_however_it_was_saved(tmp_path):
         ("[control_rate]\nhz = [0, 2, 3, 4, 5]", "hz = 0"),
         ("[control_rate]\nhz = [nan, 2, 3, 4, 5]", "hz = nan"),
         ("[control_rate]\nhz = 'fast'", "Can't read"),
-        ("", "holds no ladder"),
+        ("", "names no fault"),
         ("a = " + "[" * 5000, "Can't read"),
         ("#" * 70_000, "over 64 KB"),
     ],

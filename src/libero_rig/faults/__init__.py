@@ -1,7 +1,13 @@
 """The faults: one small frozen value per axis, and the ladders that size them."""
 
 from libero_rig.faults.base import FAULTS, Fault
-from libero_rig.faults.cameras import CameraFov, CameraOrientation, CameraPosition, WristCamera
+from libero_rig.faults.cameras import (
+    CameraFov,
+    CameraOrientation,
+    CameraPosition,
+    CameraShift,
+    WristCamera,
+)
 from libero_rig.faults.control import (
     ActionFrame,
     ActuationGain,
@@ -12,6 +18,7 @@ from libero_rig.faults.control import (
 )
 from libero_rig.faults.geometry import BasePose, GripperPads, TableHeight
 from libero_rig.faults.ladders import Ladders, load_ladders
+from libero_rig.faults.plugins import load_plugins_from_environment
 
 __all__ = [
     "FAULTS",
@@ -22,6 +29,7 @@ __all__ = [
     "CameraFov",
     "CameraOrientation",
     "CameraPosition",
+    "CameraShift",
     "ControlRate",
     "ControllerNoise",
     "Fault",
@@ -32,3 +40,5 @@ __all__ = [
     "WristCamera",
     "load_ladders",
 ]
+
+load_plugins_from_environment()

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import itertools
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from libero_rig.errors import InputError
-from libero_rig.suites import SUITES
+from libero_rig.suites import NOMINAL, SUITES
 
 if TYPE_CHECKING:
     from libero_rig.sim.rig import Rig
@@ -42,12 +42,21 @@ class Fault(ABC):
     observable: ClassVar[bool] = False
     # Whether it is applied once the scene has settled. Such faults share one settled start.
     after_settling: ClassVar[bool] = False
+    # How far `tolerance` may go, as a multiple of the ladder's largest size. Past the ladder, a
+    # fault that moves something could put it inside something else.
+    searchable_to: ClassVar[float] = 1.0
+    # A user's own axis never is.
     scored: ClassVar[bool] = True
     suites: ClassVar[tuple[str, ...]] = SUITES
 
     def __init_subclass__(cls) -> None:
-        if "axis" in vars(cls):
-            FAULTS[cls.axis] = cls
+        if "axis" not in vars(cls):
+            return
+        if not _is_built_in(cls):
+            if cls.axis == NOMINAL or _is_built_in(FAULTS.get(cls.axis, cls)):
+                raise InputError(f"The axis {cls.axis} is built in. Give yours another name.")
+            cls.scored = False
+        FAULTS[cls.axis] = cls
 
     def __post_init__(self) -> None:
         for name, (lowest, highest) in self.limits.items():
@@ -65,6 +74,18 @@ class Fault(ABC):
         values = {name: sign * value for name, value in magnitudes.items()}
         return cls(**values, **cls.directions[direction % len(cls.directions)])
 
+    @classmethod
+    def require_any_of(cls, suites: Sequence[str]) -> None:
+        if not set(suites) & set(cls.suites):
+            raise InputError(
+                f"{cls.axis} doesn't exist on {' or '.join(suites)}. "
+                f"Use {' or '.join(cls.suites)}, or another axis."
+            )
+
     @abstractmethod
     def apply(self, rig: Rig) -> None:
         """Change the rig. The next reset undoes it."""
+
+
+def _is_built_in(fault: type[Fault]) -> bool:
+    return fault.__module__.startswith(f"{__package__}.")

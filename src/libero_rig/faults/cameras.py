@@ -21,6 +21,7 @@ class CameraOrientation(Fault):
     about: Vector = DIAGONALS[0]
 
     axis = "camera_orientation"
+    searchable_to = 2.0
     label = "{degrees:g}°"
     limits = {"degrees": (0, 180)}
     directions = tuple({"about": diagonal} for diagonal in DIAGONALS)
@@ -54,12 +55,32 @@ class CameraPosition(Fault):
 
 
 @dataclass(frozen=True)
+class CameraShift(Fault):
+    """The scene camera moves in a straight line and is not aimed again. It is for rig files."""
+
+    cm: float = 0.0
+    along: Vector = DIAGONALS[0]
+
+    axis = "camera_shift"
+    label = "{cm:g} cm"
+    limits = {"cm": (0, 50)}
+    directions = tuple({"along": diagonal} for diagonal in DIAGONALS)
+    observable = True
+    after_settling = True
+    scored = False
+
+    def apply(self, rig: Rig) -> None:
+        rig.slide_camera(SCENE_CAMERA, self.along, self.cm / 100)
+
+
+@dataclass(frozen=True)
 class CameraFov(Fault):
     """The scene camera's field of view, 45° at nominal, widens or narrows."""
 
     percent: float = 0.0
 
     axis = "camera_fov"
+    searchable_to = 2.0
     label = "±{percent:g}%"
     limits = {"percent": (-90, 200)}
     signed = True

@@ -21,6 +21,7 @@ class ActionFrame(Fault):
     about: Vector = DIAGONALS[0]
 
     axis = "action_frame"
+    searchable_to = 3.0
     label = "{degrees:g}°"
     limits = {"degrees": (0, 180)}
     directions = tuple({"about": diagonal} for diagonal in DIAGONALS)
@@ -37,6 +38,7 @@ class ActuationGain(Fault):
     percent: float = 0.0
 
     axis = "actuation_gain"
+    searchable_to = 1.9
     label = "±{percent:g}%"
     limits = {"percent": (-100, 900)}
     signed = True
@@ -53,6 +55,7 @@ class ControlRate(Fault):
     hz: float = NOMINAL_HZ
 
     axis = "control_rate"
+    searchable_to = 1.3
     label = "{hz:g} Hz"
     # Sensors are sampled one substep before a step ends, so a step needs two.
     limits = {"hz": (1, 250)}
@@ -83,6 +86,7 @@ class ProprioNoise(_PoseNoise):
     """The arm pose that the policy is told is noisy; the controller's own stays clean."""
 
     axis = "proprio_noise"
+    searchable_to = 3.0
 
     def apply(self, rig: Rig) -> None:
         rig.loop.reading_sigma[:] = self.sigma
@@ -93,6 +97,7 @@ class ControllerNoise(_PoseNoise):
     """The pose that the controller measures is noisy, afresh at every substep."""
 
     axis = "controller_noise"
+    searchable_to = 3.0
     scored = False
 
     def apply(self, rig: Rig) -> None:
@@ -106,6 +111,7 @@ class ActuationLatency(Fault):
     ms: float = 0.0
 
     axis = "actuation_latency"
+    searchable_to = 3.0
     label = "{ms:g} ms"
     limits = {"ms": (0, 5000)}
     after_settling = True

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -12,10 +11,11 @@ import msgspec
 
 from libero_rig.errors import InputError, require_index, require_name
 from libero_rig.faults.base import FAULTS, Fault
+from libero_rig.faults.plugins import fault_class
+from libero_rig.faults.tables import read_tables
 from libero_rig.suites import DIRECTIONS, LEVELS
 
 BUILT_IN = Path(__file__).parents[1] / "data" / "ladders.toml"
-MAX_FILE_BYTES = 64 * 1024
 
 # Axis, then field, then its value at each level.
 LadderTable = dict[str, dict[str, list[float]]]
@@ -70,24 +70,15 @@ def _built_in() -> Ladders:
 
 
 def _read(path: Path) -> LadderTable:
+    example = "hz = [25, 10, 50, 5, 100]"
     try:
-        with path.open("rb") as file:
-            content = file.read(MAX_FILE_BYTES + 1)
-        if len(content) > MAX_FILE_BYTES:
-            raise ValueError(f"it is over {MAX_FILE_BYTES // 1024} KB")
-        table = msgspec.convert(tomllib.loads(content.decode("utf-8-sig").lower()), LadderTable)
-    except (OSError, ValueError, RecursionError, msgspec.ValidationError) as error:
-        raise InputError(
-            f"Can't read ladders from {path}: {error}. It should be TOML in UTF-8, with tables "
-            "such as [control_rate] and lines such as hz = [25, 10, 50, 5, 100]."
-        ) from error
-    if not table:
-        raise InputError(f"{path} holds no ladder. Add a table such as [control_rate].")
-    return table
+        return msgspec.convert(read_tables(path, example), LadderTable)
+    except msgspec.ValidationError as error:
+        raise InputError(f"Can't read {path}: {error}. A ladder is as in {example}.") from error
 
 
 def _check_shape(axis: str, ladder: Mapping[str, list[float]]) -> None:
-    fields = FAULTS[require_name("axis", axis, FAULTS)].limits
+    fields = fault_class(axis).limits
     for field in ladder:
         require_name(f"key of {axis}", field, fields)
     for field in fields:
