@@ -46,7 +46,7 @@ def make(
     ladders: Path | str | None = None,
     render_mode: str | None = None,
 ) -> "RigEnv":
-    """One LIBERO task under one fault or a rig file. docs/environment.md describes each argument."""
+    """One LIBERO task under one fault or a rig file. See docs/environment.md."""
     settings = Settings(
         absolute=absolute,
         max_seconds=max_seconds,
