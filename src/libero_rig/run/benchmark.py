@@ -9,7 +9,7 @@ from typing import Any
 from libero_rig.episode import Settings
 from libero_rig.errors import InputError
 from libero_rig.faults import Ladders, load_ladders
-from libero_rig.manifest import Manifest, Selection
+from libero_rig.manifest import Key, Manifest, Selection
 from libero_rig.policies.base import PolicySource, Traits
 from libero_rig.policies.play import settings_for
 from libero_rig.policies.resolve import resolve_policy
@@ -17,10 +17,10 @@ from libero_rig.render import RENDERERS
 from libero_rig.run.jobs import Job
 from libero_rig.run.order import Shard, in_work_order
 from libero_rig.run.records import EpisodeId, Row
-from libero_rig.run.resources import Resources
+from libero_rig.run.resources import Resources, is_served
 from libero_rig.run.runner import Plan, require_scores, run_plan
 from libero_rig.run.writer import existing_run
-from libero_rig.suites import STARTS, SUITES
+from libero_rig.suites import STARTS
 
 # OpenGL takes a second to change task, so it stays with each for this many episodes.
 GL_VISIT_EPISODES = 32
@@ -98,15 +98,15 @@ def run_benchmark(
     resources: Resources,
 ) -> Results:
     # A slip in the command should show before the wait for a server.
-    manifest.keys(dataclasses.replace(selection, starts=min(selection.starts, 1)))
+    manifest.keys(selection)
     if out is not None:
         existing_run(Path(out).expanduser())
     with source.started() as source:
         traits = source.traits()
         settings = settings_for(traits, settings)
-        selection = _on_own_suites(selection, traits)
-        visit = GL_VISIT_EPISODES if settings.renderer == "gl" else 1
-        keys = in_work_order(shard.share(manifest.keys(selection)), visit)
+        selection = dataclasses.replace(selection, suites=selection.suites or traits.suites)
+        traits.require_suites(selection.suites)
+        keys = _in_order(shard.share(manifest.keys(selection)), traits, settings)
 
         def job_for(episode: EpisodeId) -> Job:
             return Job(manifest.entry(episode.key), settings)
@@ -117,15 +117,10 @@ def run_benchmark(
     return Results(traits.name, traits.privileged, rows, manifest.ladders)
 
 
-def _on_own_suites(selection: Selection, traits: Traits) -> Selection:
-    own = [suite for suite in SUITES if suite in traits.suites]
-    for suite in selection.suites:
-        if suite not in own:
-            raise InputError(
-                f"{traits.name} doesn't run {suite}. Choose from: {', '.join(own)}; "
-                "or, for a served model, give that suite a --server."
-            )
-    return dataclasses.replace(selection, suites=selection.suites or own)
+def _in_order(keys: list[Key], traits: Traits, settings: Settings) -> list[Key]:
+    if settings.renderer == "gl":
+        return in_work_order(keys, visit_episodes=GL_VISIT_EPISODES)
+    return in_work_order(keys, mix_suites=is_served(traits))
 
 
 def _several(values: Any) -> list[Any]:

@@ -2,7 +2,8 @@
 
 import heapq
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -62,7 +63,7 @@ class RunFolder:
         """One row for each episode, however many shards hold it, in the order of their ids."""
         if len(self.databases) == 1:
             return self.databases[0].rows()
-        return (best_of(copies) for copies in copies_in(self.databases))
+        return map(best_of, copies_in(database.rows() for database in self.databases))
 
     def scored(self) -> Iterator[Row]:
         """The benchmark's own episodes that have a score."""
@@ -85,7 +86,12 @@ class RunFolder:
         return list(missing)
 
     def packed_traces(self, rows: Sequence[Row]) -> list[PackedTrace | None]:
-        return traces_in(self.databases, rows)
+        found: dict[Row, PackedTrace | None] = dict.fromkeys(rows)
+        for database in self.databases:
+            sessions = self._sessions[database]
+            if sought := [row for row in rows if row.session in sessions and not found[row]]:
+                found |= zip(sought, database.traces(sought), strict=True)
+        return [found[row] for row in rows]
 
     def trace(self, row: Row) -> "Trace":
         from libero_rig.run.trace import Trace
@@ -101,16 +107,20 @@ class RunFolder:
             ) from error
 
     def sessions(self) -> list[Session]:
-        found = {name: s for database in self.databases for name, s in database.sessions().items()}
+        found = {name: s for sessions in self._sessions.values() for name, s in sessions.items()}
         return sorted(found.values(), key=lambda session: session.started_at)
 
     def platforms(self) -> dict[str, dict[str, str]]:
         return {name: p for db in self.databases for name, p in db.platforms().items()}
 
+    @cached_property
+    def _sessions(self) -> dict[Database, dict[str, Session]]:
+        return {database: database.sessions() for database in self.databases}
 
-def copies_in(databases: Sequence[Database]) -> Iterator[list[Row]]:
-    """For each episode, every row that these files hold of it."""
-    merged = heapq.merge(*(database.rows() for database in databases))
+
+def copies_in(streams: Iterable[Iterator[Row]]) -> Iterator[list[Row]]:
+    """For each episode, every row of it in these streams, which are in the order of their ids."""
+    merged = heapq.merge(*streams)
     return (list(copies) for _, copies in itertools.groupby(merged, lambda row: row[:6]))
 
 
@@ -119,14 +129,6 @@ def best_of(copies: Sequence[Row]) -> Row:
     if len(copies) == 1:
         return copies[0]
     return min(copies, key=lambda r: (0, r.finished_at) if r.scored else (1, -r.finished_at))
-
-
-def traces_in(databases: Sequence[Database], rows: Sequence[Row]) -> list[PackedTrace | None]:
-    found: dict[Row, PackedTrace | None] = dict.fromkeys(rows)
-    for database in databases:
-        if sought := [row for row, trace in found.items() if row.scored and not trace]:
-            found |= zip(sought, database.traces(sought), strict=True)
-    return [found[row] for row in rows]
 
 
 def _read_header(folder: Path) -> Provenance:

@@ -1,8 +1,8 @@
 """The order in which episodes run, and which shard takes each."""
 
+import hashlib
 import itertools
 import re
-import zlib
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -31,42 +31,51 @@ class Shard(NamedTuple):
         return cls(int(match[1]), int(match[2]))
 
     def share(self, keys: Sequence[Key]) -> list[Key]:
-        """This shard's part of `keys`. Asking for more starts moves no episode to another shard."""
         if self.of == 1:
             return list(keys)
-        alike = sorted(keys, key=lambda k: (k.start, -BUDGET_S[k.suite], k.task, k.axis, k.level))
-        loads_s, own = [0.0] * self.of, []
-        for first in range(0, len(alike), self.of):
-            # Each shard gets one of these neighbours. The deal starts at a scattered place,
-            # or one shard could get the same level every time.
-            hand = sorted(alike[first : first + self.of], key=lambda key: -BUDGET_S[key.suite])
-            turn = zlib.crc32(str(first).encode()) % self.of
-            takers = [*range(turn, self.of), *range(turn)]
-            if hand[0].suite != hand[-1].suite or len(hand) < self.of:
-                takers.sort(key=loads_s.__getitem__)
-            for key, taker in zip(hand, takers, strict=False):
-                loads_s[taker] += BUDGET_S[key.suite]
-                if taker == self.number:
-                    own.append(key)
-        return own
+        takers = deal(keys, self.of)
+        return [key for key in keys if takers[key] == self.number]
 
 
-def in_work_order(keys: Sequence[Key], visit_episodes: int = 1) -> list[Key]:
+def deal(keys: Sequence[Key], shards: int) -> dict[Key, int]:
+    """The shard that takes each episode. Every shard gets about the same simulated time."""
+    alike = sorted(keys, key=lambda k: (k.start, -BUDGET_S[k.suite], k.task, k.axis, k.level))
+    loads_s, takers = [0.0] * shards, {}
+    for first in range(0, len(alike), shards):
+        # Each shard gets one of these neighbours. The deal starts at a scattered place,
+        # or one shard could get the same level every time.
+        hand = sorted(alike[first : first + shards], key=lambda key: -BUDGET_S[key.suite])
+        turn = int.from_bytes(hashlib.sha256(str(first).encode()).digest()[:4]) % shards
+        seats = [*range(turn, shards), *range(turn)]
+        if hand[0].suite != hand[-1].suite or len(hand) < shards:
+            seats.sort(key=loads_s.__getitem__)
+        for key, seat in zip(hand, seats, strict=False):
+            loads_s[seat] += BUDGET_S[key.suite]
+            takers[key] = seat
+    return takers
+
+
+def in_work_order(
+    keys: Sequence[Key], *, visit_episodes: int = 1, mix_suites: bool = False
+) -> list[Key]:
     """Every condition of one task and start, then the next task, and so round again.
 
     Tasks begin at different starts among the first eight, so that even the first round mixes the
     faults' directions. A task is left only after about `visit_episodes`, where it has that many.
+    With `mix_suites`, the suites take turns episode by episode, which keeps a server for each busy.
     """
     starts = 1 + max((key.start for key in keys), default=0)
-    conditions = len({(key.axis, key.level) for key in keys}) or 1
-    starts_per_visit = -(-visit_episodes // conditions)
+    conditions = {c: i for i, c in enumerate(dict.fromkeys((key.axis, key.level) for key in keys))}
+    starts_per_visit = -(-visit_episodes // max(1, len(conditions)))
     turns = {}
     for task, start in itertools.product({key.task for key in keys}, range(starts)):
         first = start - start % len(DIRECTIONS)
         turns[task, start] = first + (start - first - task) % min(len(DIRECTIONS), starts - first)
 
     def place(key: Key) -> tuple[int, ...]:
-        turn = turns[key.task, key.start]
-        return turn // starts_per_visit, key.task, SUITES.index(key.suite), turn
+        turn, suite = turns[key.task, key.start], SUITES.index(key.suite)
+        condition = conditions[key.axis, key.level]
+        within = (turn, condition, suite) if mix_suites else (suite, turn, condition)
+        return turn // starts_per_visit, key.task, *within
 
     return sorted(keys, key=place)

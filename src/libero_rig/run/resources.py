@@ -3,9 +3,12 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 
+from libero_rig import render
 from libero_rig.errors import InputError
 from libero_rig.policies.base import Traits
+from libero_rig.run.cluster import connected
 from libero_rig.run.local import ThisMachine
 from libero_rig.run.pool import Machines, require_count
 from libero_rig.run.progress import status
@@ -35,14 +38,14 @@ class Resources:
         if not 0 < self.timeout_s <= MAX_TIMEOUT_S:
             raise InputError(f"--timeout can't be {self.timeout_s}. Give seconds, up to a week's.")
 
-    def size(self, traits: Traits, cores: int, episodes: int) -> tuple[int, int]:
+    def size(self, traits: Traits, machines: Machines, episodes: int) -> tuple[int, int]:
         """How many workers to start, and how many episodes they keep in flight together."""
         if traits.in_flight == 1 and (self.in_flight or 1) > 1:
             raise InputError(
                 f"{traits.name} takes one episode at a time. Leave out --in-flight; to go faster, "
                 "start more servers and give each a --shard."
             )
-        workers = self.workers or cores
+        workers = self.workers or machines.cores()
         in_flight = min(self.in_flight or traits.in_flight or workers, episodes)
         return min(workers, in_flight), in_flight
 
@@ -51,8 +54,27 @@ class Resources:
         return 20 + 2 * in_flight if self.stop_after is None else self.stop_after
 
     @contextmanager
-    def machines(self, traits: Traits, tasks: Sequence[TaskId]) -> Iterator[Machines]:
+    def machines(
+        self, traits: Traits, renderer: str, tasks: Sequence[TaskId]
+    ) -> Iterator[Machines]:
         """The machines to run on, ready for these tasks."""
+        # A policy in Python may never read an image, so its scenes' looks are made on demand.
+        drawn = tasks if is_served(traits) and traits.cameras else []
+        prepare = partial(_fill_cache, tasks, renderer, drawn)
+        if self.ray is not None:
+            with connected(self.ray, prepare) as cluster:
+                yield cluster
+            return
         with status("Preparing scenes (the first time, this downloads 550 MB)"):
-            prepare_scenes(tasks)
+            prepare()
         yield ThisMachine(one_thread_each=traits.in_flight != 1)
+
+
+def is_served(traits: Traits) -> bool:
+    return traits.in_flight is not None
+
+
+def _fill_cache(tasks: Sequence[TaskId], renderer: str, drawn: Sequence[TaskId]) -> None:
+    prepare_scenes(tasks)
+    if drawn:
+        render.prepare(renderer, drawn)

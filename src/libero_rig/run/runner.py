@@ -91,6 +91,7 @@ def run_jobs(
     manifest = manifest or Manifest()
     with source.started() as source:
         traits = source.traits()
+        traits.require_suites({job.entry.key.suite for job in jobs})
         settings = settings_for(traits, settings)
         by_id: dict[EpisodeId, Job] = {}
         for job in jobs:
@@ -159,8 +160,8 @@ def _play(
         group_of=(lambda e: (e.suite, e.task)) if plan.settings.renderer == "gl" else None,
     )
     tasks = list(dict.fromkeys((episode.suite, episode.task) for episode in to_do))
-    with resources.machines(plan.traits, tasks) as machines:
-        workers, in_flight = resources.size(plan.traits, machines.cores(), len(to_do))
+    with resources.machines(plan.traits, plan.settings.renderer, tasks) as machines:
+        workers, in_flight = resources.size(plan.traits, machines, len(to_do))
         streak = _Streak(resources.streak_limit(in_flight))
         pool, total = Pool(machines, work, to_do), len(plan.episodes)
         try:

@@ -67,7 +67,7 @@ def serve(assignment: Assignment, inbox: Inbox, send: Callable[[Message], None])
     try:
         function = pickle.loads(assignment.loader)()
     except Exception as error:
-        send(_failure(error))
+        send(failure(error))
         return
     send(Ready())
     if assignment.timeout_s:
@@ -85,13 +85,13 @@ def _work(function: Callable[[Any], Any], inbox: Inbox, send: Callable[[Message]
             _busy[thread] = (ticket, time.monotonic())
             send(Done(ticket, function(item)))
         except BaseException as error:
-            send(_failure(error))
+            send(failure(error))
         finally:
             _busy.pop(thread, None)
     inbox.put(None)
 
 
-def _failure(error: BaseException) -> Failed:
+def failure(error: BaseException) -> Failed:
     # Rebuilt as a plain class, because not every exception survives pickling.
     if isinstance(error, RigError | OSError):
         return Failed((InputError if isinstance(error, InputError) else RigError)(str(error)))

@@ -1,0 +1,27 @@
+"""`libero-rig merge`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument
+
+from libero_rig.cli import options
+from libero_rig.cli.app import app
+from libero_rig.errors import RigError
+
+
+@app.command()
+def merge(
+    folders: Annotated[list[Path], Argument(metavar="DIR...", help="Folders of one run's shards.")],
+    out: options.Out,
+) -> None:
+    """Combine the folders of one run, and say what is missing."""
+    from libero_rig.run.merge import describe_missing, merge
+
+    merged = merge(folders, out)
+    options.show(f"{out} holds {sum(row.scored for row in merged.rows()):,} scored episodes.")
+    if missing := describe_missing(merged):
+        raise RigError(
+            f"Episodes are missing from the merged run: {missing}. "
+            f"Merge the rest in, or finish it with `run --out {out}`."
+        )

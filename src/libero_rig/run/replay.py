@@ -1,0 +1,140 @@
+"""A stored episode as a video, from its actions alone."""
+
+import contextlib
+import itertools
+import subprocess
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import imageio_ffmpeg
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from libero_rig.episode import Episode
+from libero_rig.errors import InputError, RigError
+from libero_rig.render import get_renderer
+from libero_rig.run.folder import RunFolder
+from libero_rig.run.jobs import Job
+from libero_rig.run.progress import progress
+from libero_rig.run.records import EpisodeId, Row, one_line
+from libero_rig.run.trace import Trace
+from libero_rig.suites import CAMERAS, NOMINAL
+
+FPS = 20
+# The last frame stays this long, so that the outcome can be read.
+HOLD_S = 1
+CAPTION_HEIGHT = 22
+ENCODINGS = {
+    # H.264 in 4:2:0, which every player takes, needs even sides.
+    ".mp4": ["-vf", "pad=ceil(iw/2)*2:ceil(ih/2)*2", "-pix_fmt", "yuv420p", "-crf", "20"],
+    ".gif": ["-vf", "split[a][b];[a]palettegen[p];[b][p]paletteuse=dither=none"],
+}
+
+
+def retrace(episode: Episode, trace: Trace) -> Iterator[None]:
+    """Take the stored steps, one for each turn. Checkpoints hold another CPU to the same path."""
+    checkpoints = dict(zip(trace.checkpoint_steps, trace.checkpoints, strict=True))
+    for index, action in enumerate(trace.actions):
+        if index in checkpoints:
+            episode.resume(checkpoints[index], trace.actions[:index])
+        episode.step(action)
+        yield
+
+
+class Reel:
+    """One episode's two cameras under a caption, in simulated time."""
+
+    def __init__(self, folder: RunFolder, episode: EpisodeId, size: int, renderer: str) -> None:
+        self._row = row = _scored_row(folder, episode)
+        self._size, self._renderer = size, get_renderer(renderer)
+        trace = folder.trace(row)
+        try:
+            if trace.digest(row) != row.digest:
+                raise ValueError("it was changed after it was stored")
+            job = Job.from_setup(row.id, trace.setup)
+        except ValueError as error:
+            raise InputError(
+                f"Can't replay {episode}: {error}. Run `libero-rig verify`."
+            ) from error
+        self._episode = Episode(job.entry, job.settings)
+        self._steps = retrace(self._episode, trace)
+        self._hz = self._episode.rig.loop.hz
+        self.frames = 1 + int(np.ceil(row.steps / self._hz * FPS))
+        self._title = one_line(row.variant or f"{row.axis} level {row.level}", 60)
+        self._drawn: tuple[int, np.ndarray] | None = None
+
+    def frame(self, index: int) -> np.ndarray:
+        """Ask for frames in order."""
+        due = min(self._row.steps, int(index * self._hz / FPS + 1e-9))
+        if self._drawn is None or self._drawn[0] != due:
+            while self._episode.steps < due and next(self._steps, True) is None:
+                pass
+            self._drawn = due, np.vstack([self._caption(due), self._cameras()])
+        return self._drawn[1]
+
+    def _cameras(self) -> np.ndarray:
+        views = (self._episode.view(camera) for camera in CAMERAS)
+        return np.hstack([self._renderer.draw(view, self._size)[::-1] for view in views])
+
+    def _caption(self, step: int) -> np.ndarray:
+        row, strip = self._row, Image.new("RGB", (self._size * len(CAMERAS), CAPTION_HEIGHT))
+        pen, font = ImageDraw.Draw(strip), ImageFont.load_default(14)
+        middle, clock, colour = CAPTION_HEIGHT / 2, f"{step / self._hz:.1f} s", "white"
+        if step == row.steps:
+            clock = f"{one_line(row.flag or row.outcome)} at {clock}"
+            colour = "lightgreen" if row.success else "salmon"
+        title = NOMINAL if row.axis == NOMINAL and not row.variant else self._title
+        pen.text((6, middle), title, "white", font, anchor="lm")
+        pen.text((strip.width - 6, middle), clock, colour, font, anchor="rm")
+        return np.asarray(strip)
+
+
+def replay(
+    folder: RunFolder,
+    episode: EpisodeId,
+    out: Path,
+    *,
+    twin: bool = False,
+    size: int = 256,
+    renderer: str | None = None,
+) -> None:
+    """With `twin`, the nominal episode of the same start plays on the left."""
+    if out.suffix.lower() not in ENCODINGS:
+        raise InputError(f"Can't write a video as {out.suffix!r}. Name an .mp4 or a .gif.")
+    nominal = episode._replace(variant="", axis=NOMINAL, level=0)
+    shown = dict.fromkeys([nominal, episode] if twin else [episode])
+    reels = [Reel(folder, each, size, renderer or folder.provenance.renderer) for each in shown]
+    _encode(_frames(reels), out)
+
+
+def _scored_row(folder: RunFolder, episode: EpisodeId) -> Row:
+    row = folder.row(episode)
+    if row is None:
+        raise InputError(f"{folder.path} doesn't hold {episode}. `export` lists what it holds.")
+    if not row.scored:
+        raise InputError(f"{episode} ended in an error, so no actions are stored. Resume the run.")
+    return row
+
+
+def _frames(reels: Sequence[Reel]) -> Iterator[np.ndarray]:
+    count = max(reel.frames for reel in reels) + HOLD_S * FPS
+    with progress("Frames", count) as advance:
+        for index in range(count):
+            yield np.hstack([reel.frame(index) for reel in reels])
+            advance()
+
+
+def _encode(frames: Iterator[np.ndarray], out: Path) -> None:
+    first = next(frames)
+    height, width, _ = first.shape
+    command = [imageio_ffmpeg.get_ffmpeg_exe(), "-y", "-loglevel", "fatal", "-f", "rawvideo"]
+    command += ["-pix_fmt", "rgb24", "-s", f"{width}x{height}", "-r", str(FPS), "-i", "-"]
+    # The prefix keeps ffmpeg from reading a name as an option or an address.
+    command += [*ENCODINGS[out.suffix.lower()], f"file:{out}"]
+    encoder = subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL)
+    with contextlib.suppress(BrokenPipeError), encoder:
+        assert encoder.stdin
+        for frame in itertools.chain([first], frames):
+            encoder.stdin.write(frame.tobytes())
+    if encoder.wait():
+        raise RigError(f"Can't write the video in {out.parent}. Check its space and permissions.")

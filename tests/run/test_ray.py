@@ -1,0 +1,125 @@
+"""A real Ray cluster of two nodes, kept to the loopback interface."""
+
+import contextlib
+import itertools
+import os
+import secrets
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+
+import libero_rig
+from libero_rig import RigError
+from libero_rig.cache import CACHE_VARIABLE, cache_root
+from libero_rig.run.folder import RunFolder
+from tests.run.support import (
+    POLICIES,
+    SMALL,
+    all_gone,
+    command,
+    descendants,
+    exported,
+    policy,
+    stored,
+    wait_until,
+)
+
+pytest.importorskip("ray")
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+def kill_tree(node):
+    if node.poll() is None:
+        pids = [node.pid, *descendants(node.pid)]
+        for pid in pids:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+        node.wait()
+        wait_until(lambda: all_gone(pids))
+
+
+@pytest.fixture
+def cluster():
+    """The head's address, the second node, and the environment for a client."""
+    # Not pytest's folder, whose name is too long for Ray's sockets.
+    with tempfile.TemporaryDirectory(prefix="ray") as home, contextlib.ExitStack() as nodes:
+        # Without this file the head asks cloud providers' metadata services where it runs,
+        # even with usage statistics off.
+        Path(home, "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
+        env = os.environ | {
+            "HOME": home,
+            "RAY_TMPDIR": home,
+            CACHE_VARIABLE: str(cache_root()),
+            "RAY_USAGE_STATS_ENABLED": "0",
+            "RAY_AUTH_MODE": "token",
+            "RAY_AUTH_TOKEN": secrets.token_hex(32),
+            # On every system, this makes Ray take the loopback address and look for no other.
+            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+        }
+
+        def start(*words):
+            log = Path(home, f"{words[0]}.log")
+            common = "--block --node-ip-address=127.0.0.1 --num-cpus=1 --disable-usage-stats"
+            common += f" --object-store-memory={100 * 2**20}"
+            node = subprocess.Popen(
+                [Path(sys.executable).with_name("ray"), "start", *words, *common.split()],
+                env=env | {"PYTHONUNBUFFERED": "1"},
+                cwd=home,
+                stdout=nodes.enter_context(log.open("w")),
+                stderr=subprocess.STDOUT,
+            )
+            nodes.callback(kill_tree, node)
+            wait_until(lambda: "runtime started" in log.read_text() or node.poll() is not None)
+            assert node.poll() is None, log.read_text()
+            return node
+
+        port = free_port()
+        start("--head", f"--port={port}", "--include-dashboard=false")
+        yield f"127.0.0.1:{port}", start("--address", f"127.0.0.1:{port}"), env
+
+
+@pytest.mark.slow
+def test_ray_gives_the_local_results_though_a_node_dies(cluster, tmp_path):
+    address, second_node, env = cluster
+    filters, out, file = SMALL | {"starts": 25}, tmp_path / "ray", tmp_path / "policies.py"
+    file.write_bytes(POLICIES.read_bytes())
+    run = subprocess.Popen(
+        command("run", f"{file}:unhurried", out=out, ray=address, **filters), env=env
+    )
+    # The nodes get no sight of the policy's file.
+    wait_until((out / "run.json").exists)
+    file.unlink()
+    wait_until(lambda: run.poll() is not None or (stored(out) and overlapping(out)))
+    kill_tree(second_node)
+    assert len(stored(out)) < 150
+    assert run.wait() == 0
+    libero_rig.evaluate(policy("unhurried"), tmp_path / "local", **filters)
+    assert exported(out) == exported(tmp_path / "local")
+
+
+def overlapping(folder):
+    """Whether two episodes have run at once, which takes both nodes."""
+    spans = sorted(
+        (row.finished_at - row.wall_s, row.finished_at) for row in RunFolder(folder).rows()
+    )
+    return any(began < ended - 0.05 for (_, ended), (began, _) in itertools.pairwise(spans))
+
+
+def test_an_absent_cluster_gets_one_line():
+    with socket.socket() as reserved:
+        reserved.bind(("127.0.0.1", 0))
+        with pytest.raises(RigError, match=r"Can't join Ray.*ray start --head"):
+            libero_rig.evaluate(
+                policy("wander"), ray=f"127.0.0.1:{reserved.getsockname()[1]}", **SMALL
+            )
+    with pytest.raises(RigError, match="no Ray address"):
+        libero_rig.evaluate(policy("wander"), ray="local", **SMALL)

@@ -1,0 +1,168 @@
+import dataclasses
+import random
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import libero_rig
+from libero_rig import InputError, RigError
+from libero_rig.episode import Episode, Settings
+from libero_rig.faults import ActuationGain, ControlRate
+from libero_rig.manifest import Key, Manifest
+from libero_rig.policies.base import Traits
+from libero_rig.policies.resolve import resolve_policy
+from libero_rig.run.folder import RunFolder
+from libero_rig.run.jobs import Job
+from libero_rig.run.pool import parallel_map
+from libero_rig.run.resources import Resources
+from libero_rig.run.runner import run_jobs
+from tests.run.support import SMALL, call, contents, digests, exported, policy, stored
+
+SHORT = Settings(max_seconds=SMALL["max_seconds"])
+NOMINAL = Key("libero_object", 0, "nominal", 0, 0)
+
+
+def test_the_command_ends_on_a_table_and_workers_change_no_bit(small_run, tmp_path):
+    done = call("run", policy("wander"), out=tmp_path, workers=2, in_flight=5, **SMALL)
+    assert done.returncode == 0, done.stderr
+    assert all(word in done.stdout for word in ("12 episodes", "L3", "base_pose", "proprio_noise"))
+    assert exported(tmp_path) == exported(small_run)
+
+
+def test_an_episode_gives_the_same_bits_shuffled_and_alone(small_run):
+    folder = RunFolder(small_run)
+    rows = list(folder.rows())
+    random.Random(0).shuffle(rows)
+    jobs = [Job(Manifest().entry(row.key), SHORT) for row in rows]
+    again = run_jobs(resolve_policy(policy("wander")), jobs, resources=Resources(workers=1))
+    assert [row.digest for row in again] == [row.digest for row in rows]
+    assert len({folder.trace(row).actions.tobytes() for row in rows}) > 6
+
+    alone, trace = Episode(jobs[-1].entry, SHORT), folder.trace(rows[-1])
+    for action in trace.actions:
+        alone.step(action)
+    assert alone.checkpoint().tobytes() == trace.checkpoints[-1].tobytes()
+
+
+def test_a_script_needs_no_main_guard(tmp_path):
+    (tmp_path / "helper.py").write_text("SPEED = 0.5\n")
+    (tmp_path / "script.py").write_text(
+        "import libero_rig, helper\n"
+        "print('top')\n"
+        "class Down:\n"
+        "    def act(self, observation): return [[0, 0, -helper.SPEED, 0, 0, 0, -1]]\n"
+        "results = libero_rig.evaluate(Down, suite='libero_object', task=0, axis='nominal',\n"
+        "                              starts=1, max_seconds=0.2)\n"
+        "print(results.success_rate(axis='nominal'), results.rows[0].steps)\n"
+    )
+    printed = subprocess.check_output([sys.executable, tmp_path / "script.py"], text=True)
+    assert printed == "top\n0.0 4\n"
+
+
+def test_resuming_runs_nothing_twice_and_wider_filters_add(own_run):
+    before, rows = contents(own_run), set(RunFolder(own_run).rows())
+    assert set(libero_rig.evaluate(policy("wander"), own_run, **SMALL).rows) == rows
+    assert contents(own_run) == before
+    libero_rig.evaluate(policy("wander"), own_run, workers=1, **SMALL | {"level": [3, 4]})
+    wider = set(RunFolder(own_run).rows())
+    assert wider > rows and len(wider) == 20
+
+
+@pytest.mark.parametrize(
+    ("change", "named"),
+    [
+        ({"name": "other"}, "policy name is 'wander', not 'other'"),
+        ({"policy": policy("unhurried"), "name": "wander"}, "policy python is 'wander'"),
+        ({"max_seconds": 0.5}, "budget_s .* is 0.4, not 0.5"),
+        ({"renderer": "gl"}, "its renderer is 'cpu', not 'gl'"),
+        ({"ladders": "ladders.toml"}, "ladder control_rate hz"),
+    ],
+)
+def test_another_run_is_refused_by_name(own_run, monkeypatch, change, named):
+    monkeypatch.chdir(own_run.parent)
+    Path("ladders.toml").write_text("[control_rate]\nhz = [19, 18, 17, 16, 15]")
+    before = contents(own_run)
+    with pytest.raises(InputError, match=named):
+        libero_rig.evaluate(out=own_run, **{"policy": policy("wander")} | SMALL | change)
+    assert contents(own_run) == before
+
+
+def test_a_new_server_address_is_no_difference(own_run):
+    source = resolve_policy(policy("wander"))
+
+    class Moved(type(source)):
+        def traits(self):
+            return dataclasses.replace(super().traits(), notes={"server": "ws://127.0.0.1:2"})
+
+    results = libero_rig.evaluate(Moved(**vars(source)), own_run, **SMALL)
+    assert digests(results.rows) == stored(own_run)
+
+
+@pytest.mark.parametrize(
+    ("slip", "message"),
+    [
+        ({"suite": "libero_spacial"}, "Did you mean 'libero_spatial'"),
+        ({"axis": "camera_pos"}, "Did you mean 'camera_position'"),
+        ({"level": 6}, "no level 6"),
+        ({"starts": 51}, "no count of starts 51"),
+        ({"workers": 0}, "--workers can't be 0"),
+        ({"timeout_s": float("nan")}, "--timeout can't be nan"),
+        ({"shard": "2/2"}, "no shard '2/2'"),
+    ],
+)
+def test_a_slip_is_refused_before_anything_is_written(tmp_path, slip, message):
+    with pytest.raises(InputError, match=message):
+        libero_rig.evaluate(policy("wander"), tmp_path / "run", **SMALL | slip)
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_wrong_shape_gets_one_line_and_the_mended_policy_takes_the_folder(tmp_path):
+    done = call("run", policy("misshapen"), out=tmp_path, workers=1, **SMALL)
+    assert done.returncode == 1 and "Traceback" not in done.stderr
+    assert done.stderr.splitlines()[-1].startswith("error: The policy returned actions of shape")
+    assert not list(RunFolder(tmp_path).rows())
+    one = SMALL | {"axis": "nominal", "task": 0, "starts": 1}
+    libero_rig.evaluate(policy("wander"), tmp_path, **one)
+    assert RunFolder(tmp_path).provenance.policy == "wander"
+
+
+def test_a_study_stores_conditions_outside_the_manifest(own_run):
+    source, entry = resolve_policy(policy("wander")), Manifest().entry(NOMINAL)
+    rig = dataclasses.replace(entry, faults=(ActuationGain(7), ControlRate(10)))
+    job = Job(rig, Settings(max_seconds=1), "slow and strong")
+    (row,) = run_jobs(source, [job], own_run, settings=SHORT)
+    folder = RunFolder(own_run)
+    assert row.steps == 10 and Job.from_setup(row.id, folder.trace(row).setup) == job
+    assert (len(list(folder.rows())), len(list(folder.scored()))) == (13, 12)
+    with pytest.raises(InputError, match="other faults or settings"):
+        run_jobs(source, [dataclasses.replace(job, entry=entry)], own_run, settings=SHORT)
+    with pytest.raises(InputError, match="Give each a variant"):
+        run_jobs(source, [Job(rig, SHORT)], own_run, settings=SHORT)
+
+
+@pytest.mark.parametrize(
+    ("resources", "own", "expected"),
+    [
+        (Resources(4), None, (4, 4)),
+        (Resources(4), 1, (1, 1)),
+        (Resources(4), 32, (4, 32)),
+        (Resources(4, 2), 32, (2, 2)),
+        (Resources(4, 500), 32, (4, 100)),
+    ],
+)
+def test_episodes_in_flight_are_apart_from_workers(resources, own, expected):
+    assert resources.size(Traits("served", in_flight=own), None, episodes=100) == expected
+
+
+def test_parallel_map_keeps_order_and_passes_errors_on():
+    def square(number):
+        if number < 0:
+            raise RigError("Negative.")
+        return number**2
+
+    assert parallel_map(square, range(50), workers=3) == [n**2 for n in range(50)]
+    assert parallel_map(square, []) == []
+    with pytest.raises(RigError, match="Negative"):
+        parallel_map(square, [1, -1], workers=1)
