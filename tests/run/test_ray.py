@@ -31,6 +31,8 @@ from tests.run.support import (
 
 pytest.importorskip("ray")
 
+AGENTS = ("runtime-env-agent", "dashboard-agent-grpc", "dashboard-agent-listen", "metrics-export")
+
 
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as server:
@@ -55,11 +57,16 @@ def cluster():
         # Without this file the head asks cloud providers' metadata services where it runs,
         # even with usage statistics off.
         Path(home, "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
+        # It also reports that they are off, so that goes to a port of ours that takes no calls.
+        deaf = nodes.enter_context(socket.socket())
+        deaf.bind(("127.0.0.1", 0))
         env = os.environ | {
             "HOME": home,
             "RAY_TMPDIR": home,
             CACHE_VARIABLE: str(cache_root()),
             "RAY_USAGE_STATS_ENABLED": "0",
+            "RAY_USAGE_STATS_REPORT_URL": f"http://127.0.0.1:{deaf.getsockname()[1]}/",
+            "no_proxy": "*",
             "RAY_AUTH_MODE": "token",
             "RAY_AUTH_TOKEN": secrets.token_hex(32),
             # On every system, this makes Ray take the loopback address and look for no other.
@@ -70,6 +77,9 @@ def cluster():
             log = Path(home, f"{words[0]}.log")
             common = "--block --node-ip-address=127.0.0.1 --num-cpus=1 --disable-usage-stats"
             common += f" --object-store-memory={100 * 2**20}"
+            # Left to choose their own ports, agents that start slowly take the node down.
+            for agent in AGENTS:
+                common += f" --{agent}-port={free_port()}"
             node = subprocess.Popen(
                 [Path(sys.executable).with_name("ray"), "start", *words, *common.split()],
                 env=env | {"PYTHONUNBUFFERED": "1"},
