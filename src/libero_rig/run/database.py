@@ -78,6 +78,11 @@ class Database:
             yield from page
             after = page[-1].id
 
+    def outcomes(self) -> list[tuple[Any, ...]]:
+        with self._reading() as db:
+            columns = "suite, task, axis, level, start, outcome, flag, cause"
+            return db.execute(f"SELECT {columns} FROM episodes WHERE variant = ''").fetchall()
+
     def row(self, episode: EpisodeId) -> Row | None:
         query = f"SELECT {_ROW} FROM episodes WHERE {_IS_ID}"
         return next(iter(self._select(list[Row], query, episode)), None)

@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
@@ -69,6 +69,16 @@ class RunFolder:
         """The benchmark's own episodes that have a score."""
         return (row for row in self.rows() if row.scored and not row.variant)
 
+    def outcomes(self) -> list[tuple[Any, ...]]:
+        """The benchmark's own episodes, in no order and unchecked, which is quicker than `rows`.
+
+        Each is suite, task, axis, level, start, outcome, flag and cause.
+        """
+        found = [outcome for database in self.databases for outcome in database.outcomes()]
+        if len(self.databases) > 1 and len({outcome[:5] for outcome in found}) < len(found):
+            return [(*r.key, r.outcome, r.flag, r.cause) for r in self.rows() if not r.variant]
+        return found
+
     def row(self, episode: EpisodeId) -> Row | None:
         copies = [row for database in self.databases if (row := database.row(episode))]
         return best_of(copies) if copies else None
@@ -80,10 +90,8 @@ class RunFolder:
 
     def missing(self) -> list[Key]:
         """Those that were asked for and have no score yet."""
-        missing = dict.fromkeys(self.asked_for())
-        for row in self.scored():
-            missing.pop(row.key, None)
-        return list(missing)
+        scored = {outcome[:5] for outcome in self.outcomes() if outcome[5] != "error"}
+        return [key for key in self.asked_for() if key not in scored]
 
     def packed_traces(self, rows: Sequence[Row]) -> list[PackedTrace | None]:
         found: dict[Row, PackedTrace | None] = dict.fromkeys(rows)
