@@ -1,0 +1,152 @@
+"""`libero-rig audit`."""
+
+import csv
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from libero_rig.cli import options
+from libero_rig.cli.app import app
+from libero_rig.errors import InputError, require_name
+
+if TYPE_CHECKING:
+    from libero_rig.faults import Ladders
+    from libero_rig.studies.audits import Solvability, Visibility
+
+KINDS = ("solvability", "visibility")
+MAX_LISTED = 30
+
+
+@app.command()
+def audit(
+    kind: Annotated[str, Argument(help="solvability or visibility.")],
+    sources: Annotated[
+        list[Path] | None,
+        Argument(metavar="[SOURCE]...", help="Runs or tables whose successes also prove a fault."),
+    ] = None,
+    table: Annotated[
+        Path | None, Option("--csv", metavar="FILE", help="Write every finding to this file.")
+    ] = None,
+    again: Annotated[
+        bool, Option("--again", help="Run the audit here, in place of the result that ships.")
+    ] = False,
+    suites: options.Suites = None,
+    tasks: options.Tasks = None,
+    axes: options.Axes = None,
+    levels: options.Levels = None,
+    starts: options.Starts = options.ALL_STARTS,
+    ladders: options.LaddersFile = None,
+    workers: options.Workers = None,
+) -> None:
+    """Show that each fault leaves the tasks solvable, and the goals in sight."""
+    from libero_rig.faults import load_ladders
+    from libero_rig.manifest import Manifest
+    from libero_rig.studies.audits import lookup
+
+    require_name("audit", kind, KINDS)
+    if sources and kind != "solvability":
+        raise InputError("Visibility doesn't depend on any run. Leave out the sources.")
+    if table and (table.is_dir() or not table.parent.is_dir()):
+        raise InputError(f"Can't write {table}. Name a file in a folder that exists.")
+    manifest = Manifest(load_ladders(ladders))
+    selection = options.selection(suites, tasks, axes, levels, starts)
+    if kind == "solvability":
+        successes = _successes(sources, manifest.ladders) if sources else []
+        found = lookup.solvability(manifest, selection, again=again, workers=workers)
+        _show_solvability(found, successes, table)
+    else:
+        _show_visibility(
+            lookup.visibility(manifest, selection, again=again, workers=workers), table
+        )
+
+
+def _successes(sources: Sequence[Path], ladders: "Ladders") -> list[tuple[Any, ...]]:
+    import numpy as np
+
+    from libero_rig.analysis import State
+    from libero_rig.report.sources import read_sources
+    from libero_rig.suites import BUDGET_S, SUITES
+
+    study = read_sources(sources)
+    outcomes = study.outcomes
+    solved = np.argwhere((outcomes.states == State.SUCCESS).any(axis=0)).tolist()
+    keys = [(SUITES[s], task, outcomes.axes[a], level, k) for a, level, s, task, k in solved]
+    for axis in {key[2] for key in keys}:
+        if study.ladders.table.get(axis) != ladders.table.get(axis):
+            raise InputError(f"The sources have another ladder for {axis}. Give it with --ladders.")
+    if any(seconds > BUDGET_S[suite] for suite, seconds in study.budget_s.items()):
+        raise InputError("A source had more time than the benchmark allows. Leave it out.")
+    return keys
+
+
+def _show_solvability(
+    found: "Solvability", successes: Iterable[Sequence[Any]], table: Path | None
+) -> None:
+    from libero_rig.studies.audits import Trial
+
+    verdicts = found.verdicts(successes)
+    counts = Counter((trial.axis, verdict) for trial, verdict in verdicts.items())
+    _show_table(
+        ["Axis", "Solved by the witness", "Solved by a run", "Unproven"],
+        [
+            [axis, *(counts[axis, verdict] for verdict in ("witness", "run", "unproven"))]
+            for axis in found.ladders
+            if any(name == axis for name, _ in counts)
+        ],
+    )
+    proven = {trial[:4] for trial, verdict in verdicts.items() if verdict != "unproven"}
+    unproven: dict[tuple[Any, ...], list[str]] = {}
+    for trial, verdict in verdicts.items():
+        if verdict == "unproven":
+            unproven.setdefault(trial[:4], []).append(str(trial.direction))
+    options.show(
+        "Each count is of a task, a level and a direction. Of the tasks at each axis and level, "
+        f"{len(proven):,} of {len(proven | set(unproven)):,} are solved in some direction."
+    )
+    for (suite, task, axis, level), directions in list(unproven.items())[:MAX_LISTED]:
+        where = f"{suite} task {task}, {axis} level {level}"
+        options.show(f"Unproven: {where}, direction {', '.join(directions)}")
+    if len(unproven) > MAX_LISTED:
+        options.show(f"And {len(unproven) - MAX_LISTED:,} more; --csv lists them all.")
+    if table:
+        _write(table, [*Trial._fields, "verdict"], ([*t, v] for t, v in verdicts.items()))
+
+
+def _show_visibility(found: "Visibility", table: Path | None) -> None:
+    from libero_rig.studies.audits import PAPER_BLIND
+
+    levels = sorted({seen.level for seen in found.sightings} - {0})
+    blind = Counter((loss.axis, loss.level) for loss in found.blind())
+    lost = Counter(loss.axis for loss in found.losses)
+    rows = []
+    for axis, episodes in found.episodes.items():
+        by_level = [blind[axis, level] for level in levels]
+        rows.append([axis, episodes, lost[axis], sum(by_level), *by_level])
+    _show_table(["Axis", "Episodes", "Lost", "Blind", *(f"L{level}" for level in levels)], rows)
+    options.show(
+        "Lost: the faulted camera no longer sees a goal object or region. Blind, also by level: "
+        "the other camera doesn't see it either.",
+        f"Blind episodes are scored all the same: {blind.total():,} of "
+        f"{sum(found.episodes.values()):,}. The paper, with its own ladders and rule, counts "
+        f"{PAPER_BLIND:,} of 40,000.",
+    )
+    if table:
+        _write(table, *found.as_table())
+
+
+def _show_table(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    from rich.table import Column, Table
+
+    counts = (Column(name, justify="right") for name in columns[1:])
+    table = Table(columns[0], *counts, box=None, pad_edge=False)
+    for name, *numbers in rows:
+        table.add_row(name, *(f"{number:,}" for number in numbers))
+    options.show(table)
+
+
+def _write(path: Path, columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    with path.open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file, lineterminator="\n").writerows([columns, *rows])

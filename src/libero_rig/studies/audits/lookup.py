@@ -1,0 +1,57 @@
+"""An audit of chosen episodes: from the result that ships where that holds, or else run here."""
+
+from dataclasses import replace
+
+from libero_rig.errors import InputError, require_name
+from libero_rig.faults.ladders import LadderTable
+from libero_rig.manifest import Key, Manifest, Selection
+from libero_rig.studies.audits.results import (
+    CAMERA_OF_AXIS,
+    Solvability,
+    Visibility,
+    shipped_solvability,
+    shipped_visibility,
+)
+from libero_rig.suites import NOMINAL, STARTS
+
+
+def solvability(
+    manifest: Manifest, selection: Selection, *, again: bool = False, workers: int | None = None
+) -> Solvability:
+    keys = _keys(manifest, selection)
+    wanted = {key[:4] for key in keys if key.axis != NOMINAL}
+    # Any start may be the one that proves a fault, so fewer starts are another audit.
+    if not again and selection.starts == len(STARTS):
+        shipped = shipped_solvability()
+        trials = [trial for trial in shipped.trials if trial[:4] in wanted]
+        if _holds(shipped.ladders, manifest, keys) and {t[:4] for t in trials} == wanted:
+            return Solvability(manifest.ladders.table, trials)
+    from libero_rig.studies.audits.solvability import audit_solvability
+
+    return audit_solvability(manifest, keys, workers)
+
+
+def visibility(
+    manifest: Manifest, selection: Selection, *, again: bool = False, workers: int | None = None
+) -> Visibility:
+    axes = [require_name("camera axis", axis, CAMERA_OF_AXIS) for axis in selection.axes]
+    keys = _keys(manifest, replace(selection, axes=axes or list(CAMERA_OF_AXIS)))
+    if not again and _holds(shipped_visibility().ladders, manifest, keys):
+        wanted = set(keys)
+        sightings = [seen for seen in shipped_visibility().sightings if seen[:5] in wanted]
+        return Visibility(manifest.ladders.table, sightings)
+    from libero_rig.studies.audits.visibility import audit_visibility
+
+    return audit_visibility(manifest, keys, workers)
+
+
+def _keys(manifest: Manifest, selection: Selection) -> list[Key]:
+    keys = manifest.keys(selection)
+    if all(key.axis == NOMINAL for key in keys):
+        raise InputError("These filters leave no fault to audit. Give an axis and a level above 0.")
+    return keys
+
+
+def _holds(ladders: LadderTable, manifest: Manifest, keys: list[Key]) -> bool:
+    axes = {key.axis for key in keys}
+    return all(ladders.get(axis) == manifest.ladders.table.get(axis) for axis in axes)

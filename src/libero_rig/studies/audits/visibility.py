@@ -1,0 +1,124 @@
+"""The visibility audit: how much of the goal does each camera show as an episode starts?"""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import mujoco
+import numpy as np
+
+from libero_rig.manifest import Key, Manifest
+from libero_rig.render import View, prepare
+from libero_rig.render.software.renderer import Segmentation, SoftwareRenderer
+from libero_rig.run.jobs import Job
+from libero_rig.run.pool import parallel_map
+from libero_rig.studies.audits.results import CAMERA_OF_AXIS, IMAGE_SIZE, Sighting, Visibility
+from libero_rig.suites import CAMERAS, NOMINAL, TaskId
+from libero_rig.tasks.description import InRegion, JointWithin, OnObject, OnRegion
+from libero_rig.tasks.scene import Scene, prepare_scenes
+
+# A region is not drawn, and often lies just inside the thing that holds it, such as a closed
+# drawer. It is seen wherever that thing is seen within this distance of it.
+REGION_REACH_M = 0.03
+
+
+class Target(NamedTuple):
+    """A thing that the goal names."""
+
+    name: str
+    bodies: np.ndarray
+    region: OnRegion | InRegion | None = None
+
+
+def audit_visibility(
+    manifest: Manifest, keys: Sequence[Key], workers: int | None = None
+) -> Visibility:
+    """`keys` include the nominal episodes, as the manifest lists them."""
+    by_task: dict[TaskId, list[Key]] = defaultdict(list)
+    for key in keys:
+        if key.axis == NOMINAL or key.axis in CAMERA_OF_AXIS:
+            by_task[key.suite, key.task].append(key)
+    prepare_scenes(by_task)
+    prepare("cpu", by_task)
+    found = parallel_map(partial(_look, manifest), by_task.values(), workers=workers, label="Tasks")
+    return Visibility(manifest.ladders.table, list(itertools.chain(*found)))
+
+
+def targets_of(scene: Scene) -> list[Target]:
+    return list({target.name: target for target in _named_in_goal(scene)}.values())
+
+
+def count_pixels(target: Target, view: View, seen: Segmentation) -> int:
+    # One more place, for the sky's −1.
+    is_target = np.zeros(view.scene.model.nbody + 1, bool)
+    is_target[target.bodies] = True
+    covered = is_target[seen.body]
+    if target.region is None:
+        return int(np.count_nonzero(covered))
+    offsets = _in_frame_of_site(target.region.region, view, _points(view, seen, covered))
+    reach_m = np.add(target.region.half_size_m, REGION_REACH_M)
+    return int(np.count_nonzero((np.abs(offsets) < reach_m).all(axis=1)))
+
+
+def _look(manifest: Manifest, keys: list[Key]) -> list[Sighting]:
+    renderer = SoftwareRenderer()
+    targets: list[Target] = []
+    nominal: dict[int, dict[str, tuple[int, ...]]] = {}
+    sightings = []
+    for key in keys:
+        episode = Job(manifest.entry(key)).begin()
+        targets = targets or targets_of(episode.rig.scene)
+        # The camera that a fault leaves alone sees what it does at nominal.
+        pixels = (
+            nominal.setdefault(key.start, {}) if key.axis == NOMINAL else {**nominal[key.start]}
+        )
+        for camera in CAMERAS if key.axis == NOMINAL else [CAMERA_OF_AXIS[key.axis]]:
+            view = episode.view(camera)
+            seen = renderer.segment(view, IMAGE_SIZE)
+            pixels[camera] = tuple(count_pixels(target, view, seen) for target in targets)
+        names = tuple(target.name for target in targets)
+        sightings.append(Sighting(*key, names, tuple(pixels.values())))
+    return sightings
+
+
+def _named_in_goal(scene: Scene) -> Iterator[Target]:
+    model = scene.model
+
+    def bodies_of(item: str) -> np.ndarray:
+        root = model.body(scene.description.items[item].body).id
+        return np.flatnonzero(model.body_rootid == root)
+
+    for condition in scene.description.goal:
+        if isinstance(condition, JointWithin):
+            yield Target(condition.joint, model.joint(condition.joint).bodyid)
+            continue
+        yield Target(condition.item, bodies_of(condition.item))
+        if isinstance(condition, OnObject):
+            yield Target(condition.base, bodies_of(condition.base))
+        elif condition.owner:
+            yield Target(condition.region, bodies_of(condition.owner), condition)
+        else:
+            # A patch of table: any body but the items and the robot.
+            taken = [bodies_of(item)[0] for item in scene.description.items]
+            taken += list(model.body_rootid[model.jnt_bodyid])
+            furniture = np.flatnonzero(~np.isin(model.body_rootid, taken))
+            yield Target(condition.region, furniture, condition)
+
+
+def _points(view: View, seen: Segmentation, covered: np.ndarray) -> np.ndarray:
+    """The world positions of these pixels."""
+    rows, columns = np.nonzero(covered)
+    size = len(covered)
+    per_pixel = 2 * np.tan(np.radians(view.fov_degrees) / 2) / size
+    x, y = ((index + 0.5 - size / 2) * per_pixel for index in (columns, rows))
+    local = np.column_stack([x, y, -np.ones(len(x))]) * seen.depth_m[covered, None]
+    return view.camera_pose[:3] + local @ view.camera_pose[3:].reshape(3, 3).T
+
+
+def _in_frame_of_site(name: str, view: View, points: np.ndarray) -> np.ndarray:
+    site, turn = view.scene.model.site(name), np.empty(9)
+    mujoco.mju_quat2Mat(turn, site.quat)
+    body = view.body_poses[site.bodyid.item()]
+    return ((points - body[:3]) @ body[3:].reshape(3, 3) - site.pos) @ turn.reshape(3, 3)

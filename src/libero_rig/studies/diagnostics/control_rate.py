@@ -1,0 +1,173 @@
+"""Why a policy fails at another control rate: too few steps, or too few looks?"""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from libero_rig.analysis import Estimate, difference, rate
+from libero_rig.faults import ControlRate
+from libero_rig.manifest import Key
+from libero_rig.run.progress import progress
+from libero_rig.studies.diagnostics.diagnosis import Diagnosis, Figure, Table, percent, points
+from libero_rig.studies.diagnostics.motion import top_speed_m_s, travel_m
+from libero_rig.studies.diagnostics.pacing import queried_on_time, with_whole_chunks
+from libero_rig.studies.diagnostics.subject import Arm, Subject, by_level
+from libero_rig.suites import BUDGET_S, NOMINAL, NOMINAL_HZ
+
+AS_SCORED, SAME_STEPS = "As scored", "Steps frozen"
+SAME_INTERVAL, WHOLE_CHUNKS = "Interval frozen", "Whole chunks"
+# The arm that takes each cause away.
+CURES = {"time_limit": SAME_STEPS, "query_interval": SAME_INTERVAL}
+
+
+class Motion(NamedTuple):
+    travel_m: float
+    top_speed_m_s: float
+
+
+def diagnose_control_rate(subject: Subject) -> Diagnosis:
+    ladders = subject.manifest.ladders
+    rates = {0: NOMINAL_HZ} | {
+        n: ladders.magnitudes(ControlRate.axis, n)["hz"] for n in subject.levels
+    }
+    rates = dict(sorted(rates.items(), key=lambda pair: pair[1]))
+    arms = _run_arms(subject, rates)
+    findings = {level: _decompose(arms, level) for level in rates if level}
+    motions = _motions(subject, rates)
+    reading = [_reading(rates[level], found) for level, found in findings.items()]
+    return Diagnosis(
+        "Control rate",
+        subject.traits.name,
+        findings={
+            "rates": [{"hz": rates[level], **found} for level, found in findings.items()],
+            "motion": [{"hz": rates[n], **motion._asdict()} for n, motion in motions.items()],
+        },
+        reading=[*reading, _whole_chunk_reading(arms, rates), *_motion_reading(motions, rates)],
+        tables=[_success_table(arms, rates), _motion_table(motions, rates)],
+        figure=Figure(
+            "Control rate",
+            "Success",
+            [f"{hz:g} Hz" for hz in rates.values()],
+            {name: [rate(arm[level]) for level in rates] for name, arm in arms.items()},
+        ),
+    )
+
+
+def _run_arms(subject: Subject, rates: dict[int, float]) -> dict[str, Arm]:
+    keys = subject.keys(ControlRate.axis)
+    jobs = subject.jobs(keys)
+
+    def seconds(key: Key) -> float:
+        budget_s = subject.settings.max_seconds or BUDGET_S[key.suite]
+        return budget_s * NOMINAL_HZ / rates[key.level]
+
+    frozen = [
+        replace(job, settings=replace(job.settings, max_seconds=seconds(key)), variant="same-steps")
+        for job, key in zip(jobs, keys, strict=True)
+        if key.level
+    ]
+    rows = subject.run(jobs + frozen)
+    scored = by_level(rows[: len(jobs)])
+    # At the nominal rate, freezing either one changes nothing.
+    arms = {AS_SCORED: scored, SAME_STEPS: scored | by_level(rows[len(jobs) :])}
+    arms[SAME_INTERVAL] = {0: scored[0]}
+    for level in subject.levels:
+        paced = queried_on_time(subject.source, rates[level])
+        own = [job for job in jobs if job.entry.key.level == level]
+        arms[SAME_INTERVAL] |= by_level(subject.altered(paced, f"same-interval-{level}").run(own))
+    if whole := with_whole_chunks(subject.source):
+        arms[WHOLE_CHUNKS] = by_level(subject.altered(whole, "whole-chunks").run(jobs))
+    return arms
+
+
+def _decompose(arms: dict[str, Arm], level: int) -> dict[str, Any]:
+    """The loss at one rate, and the share of it that each cure wins back."""
+    scored = arms[AS_SCORED]
+    loss = difference(scored[0], scored[level])
+    gains = {cause: difference(arms[cure][level], scored[level]) for cause, cure in CURES.items()}
+    is_shown = loss.low > 0
+    return {
+        "loss": loss,
+        "shares": {cause: gain.value / loss.value for cause, gain in gains.items() if is_shown},
+        "causes": [cause for cause, gain in gains.items() if is_shown and gain.low > 0],
+    }
+
+
+def _motions(subject: Subject, rates: dict[int, float]) -> dict[int, Motion]:
+    """Medians over the tasks, from each one's first start."""
+    keys = [key for key in subject.keys(NOMINAL) if key.start == 0]
+    absolute, measured = subject.traits.absolute, []
+    with progress("Replaying chunks", len(keys)) as advance:
+        for episode in subject.episodes(keys):
+            entry, chunk = episode.entry, subject.first_chunk(episode)
+            measured.append(
+                [
+                    (travel_m(entry, chunk, hz, absolute=absolute), top_speed_m_s(entry, hz))
+                    for hz in rates.values()
+                ]
+            )
+            advance()
+    medians = np.median(measured, axis=0).tolist()
+    return {level: Motion(*pair) for level, pair in zip(rates, medians, strict=True)}
+
+
+def _reading(hz: float, found: dict[str, Any]) -> str:
+    loss: Estimate = found["loss"]
+    if not found["shares"]:
+        change = Estimate(-loss.value, -loss.high, -loss.low)
+        return f"At {hz:g} Hz no loss is shown: success changes by {points(change)} points."
+    blamed = {
+        "time_limit": "runs out of steps",
+        "query_interval": "acts blind for too long" if hz < NOMINAL_HZ else "looks again too soon",
+    }
+    causes = " and ".join(blamed[cause] for cause in found["causes"])
+    shares = found["shares"]
+    return (
+        f"At {hz:g} Hz it loses {100 * loss.value:.0f} points. The nominal count of steps wins "
+        f"back {shares['time_limit']:.0%} of that, and the nominal time between queries "
+        f"{shares['query_interval']:.0%}. "
+        + (f"The policy {causes}." if causes else "Neither is shown to help.")
+    )
+
+
+def _whole_chunk_reading(arms: dict[str, Arm], rates: dict[int, float]) -> str:
+    if WHOLE_CHUNKS not in arms:
+        return "All of each chunk that this policy gives is already run."
+    costs = {n: difference(arms[WHOLE_CHUNKS][n], arms[AS_SCORED][n]) for n in rates}
+    if harmed := [f"{rates[n]:g} Hz" for n, cost in costs.items() if cost.high < 0]:
+        return f"Whole chunks cost success at {', '.join(harmed)}: there it relies on replanning."
+    return "Running whole chunks is not shown to cost success at any rate."
+
+
+def _motion_reading(motions: dict[int, Motion], rates: dict[int, float]) -> list[str]:
+    slowest, *_, fastest = rates
+    return [
+        f"At {rates[level]:g} Hz its first chunk moves the hand "
+        f"{100 * motions[level].travel_m:.1f} cm, against {100 * motions[0].travel_m:.1f} cm at "
+        f"{NOMINAL_HZ:g} Hz, and the arm has "
+        f"{motions[level].top_speed_m_s / motions[0].top_speed_m_s:.0%} of its top speed."
+        for level in (slowest, fastest)
+        if level
+    ]
+
+
+def _success_table(arms: dict[str, Arm], rates: dict[int, float]) -> Table:
+    rows = [
+        [f"{hz:g} Hz", *(percent(rate(arm[level])) for arm in arms.values())]
+        for level, hz in rates.items()
+    ]
+    return Table("Success", ["Rate", *arms], rows)
+
+
+def _motion_table(motions: dict[int, Motion], rates: dict[int, float]) -> Table:
+    rows = [
+        [
+            f"{rates[level]:g} Hz",
+            f"{100 * motion.travel_m:.2f} cm",
+            f"{100 * motion.top_speed_m_s:.1f} cm/s",
+            f"{motion.top_speed_m_s / motions[0].top_speed_m_s:.0%}",
+        ]
+        for level, motion in motions.items()
+    ]
+    return Table("Motion", ["Rate", "Travel in the first chunk", "Top speed", "Of nominal"], rows)

@@ -1,0 +1,72 @@
+"""What a diagnostic finds: tables, a figure, and a reading in plain words."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jinja2
+import msgspec
+
+from libero_rig.analysis import Estimate
+
+
+class Table(NamedTuple):
+    title: str
+    columns: list[str]
+    rows: list[list[str]]
+
+
+@dataclass(frozen=True)
+class Figure:
+    """Lines over named places along x. A line may lack a point at any of them."""
+
+    x_label: str
+    y_label: str
+    places: list[str]
+    lines: dict[str, list[Estimate | None]]
+    # Whether y is a rate, drawn from 0 to 100%.
+    is_rate: bool = True
+
+    @property
+    def top(self) -> float:
+        """The end of the y axis: a round number that holds every interval."""
+        highest = max(point.high for line in self.lines.values() for point in line if point)
+        if self.is_rate or not highest > 0:
+            return 1.0
+        decade = 10.0 ** math.floor(math.log10(highest))
+        return next(step * decade for step in (1, 2, 4, 6, 8, 10) if step * decade >= highest)
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    title: str
+    policy: str
+    # The conclusion for a program to read; docs/diagnostics.md lists each diagnostic's.
+    findings: dict[str, Any]
+    reading: list[str]
+    tables: list[Table]
+    figure: Figure
+
+    def svg(self) -> str:
+        text = Path(__file__).with_name("figure.svg").read_text("utf-8")
+        template = jinja2.Template(text, autoescape=True, trim_blocks=True)
+        # XML can't hold control characters, even escaped.
+        policy = "".join(filter(str.isprintable, self.policy))
+        return template.render(title=self.title, policy=policy, figure=self.figure)
+
+    def save(self, stem: Path) -> None:
+        stem.parent.mkdir(exist_ok=True)
+        stem.with_suffix(".svg").write_text(self.svg(), "utf-8")
+        plain = msgspec.json.encode(self, enc_hook=lambda value: value.tolist())
+        stem.with_suffix(".json").write_bytes(msgspec.json.format(plain) + b"\n")
+
+
+def percent(rate: Estimate) -> str:
+    return f"{rate.value:.0%} ({100 * rate.low:.0f} to {100 * rate.high:.0f})"
+
+
+def points(gap: Estimate) -> str:
+    """A difference of rates."""
+    value, low, high = (round(100 * part) for part in (gap.value, gap.low, gap.high))
+    return f"{value:+d} ({low:+d} to {high:+d})"

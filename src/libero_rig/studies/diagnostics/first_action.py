@@ -1,0 +1,122 @@
+"""Does a policy read its state? Ask it twice with the same images, once with the state corrupted.
+
+A policy that samples its actions answers differently anyway, so it is also asked twice with
+nothing changed.
+"""
+
+from typing import Literal
+
+import numpy as np
+from scipy import stats
+
+from libero_rig.analysis import Estimate
+from libero_rig.errors import RigError
+from libero_rig.faults import ProprioNoise
+from libero_rig.run.progress import progress
+from libero_rig.studies.diagnostics.diagnosis import Diagnosis, Figure, Table
+from libero_rig.studies.diagnostics.subject import Subject
+from libero_rig.suites import NOMINAL
+
+SIGNIFICANCE = 0.01
+# With fewer, no outcome of the signed-rank test is significant.
+MIN_EPISODES = 7
+# Changes below this are rounding.
+ROUNDING = 1e-9
+
+Verdict = Literal["reads", "ignores", "not_shown"]
+
+
+def diagnose_first_action(subject: Subject) -> Diagnosis:
+    actions = _first_actions(subject)
+    # Column 0 is the repeat, and the others are the levels.
+    changes = np.linalg.norm(actions[:, 1:] - actions[:, :1], axis=2)
+    changes[changes < ROUNDING] = 0.0
+    size = float(np.linalg.norm(actions[:, 0], axis=1).mean())
+    # The harshest level alone decides, so that several tests don't add up to a false alarm.
+    verdict, p = judge(changes[:, 0], changes[:, -1])
+    labels = [subject.manifest.ladders.label(ProprioNoise.axis, n) for n in subject.levels]
+    means = [_mean(column) for column in changes.T]
+    rows = [
+        [label, f"{mean.value:.3g} ({mean.low:.3g} to {mean.high:.3g})"]
+        for label, mean in zip(["none (asked again)", *labels], means, strict=True)
+    ]
+    return Diagnosis(
+        "First action under corrupted state",
+        subject.traits.name,
+        findings={"verdict": verdict, "p": p, "is_random": bool(changes[:, 0].any())},
+        reading=[
+            _reading(verdict, p, changes, labels[-1]),
+            f"Over {len(actions)} starts, the first action's six motion values have a mean norm "
+            f"of {size:.3g}.",
+        ],
+        tables=[Table("Change in the first action", ["Noise", "Mean norm"], rows)],
+        figure=Figure(
+            "Standard deviation of the noise",
+            "Change in the first action",
+            ["none", *(label.removeprefix("σ ") for label in labels)],
+            {"Mean norm": list(means)},
+            is_rate=False,
+        ),
+    )
+
+
+def judge(repeated: np.ndarray, corrupted: np.ndarray) -> tuple[Verdict, float | None]:
+    """From each start's change on asking again, and on corrupting the state."""
+    if not repeated.any():
+        return ("reads" if corrupted.any() else "ignores"), None
+    if len(repeated) < MIN_EPISODES:
+        return "not_shown", None
+    # If the state is ignored, either change is as likely to be the larger.
+    differences = (corrupted - repeated)[corrupted != repeated]
+    p = (
+        float(stats.wilcoxon(differences, alternative="greater").pvalue)
+        if len(differences)
+        else 1.0
+    )
+    return ("reads" if p < SIGNIFICANCE else "not_shown"), p
+
+
+def _first_actions(subject: Subject) -> np.ndarray:
+    """By start, then: the clean state, the clean state again, and each level."""
+    starts = subject.keys(NOMINAL)
+    conditions = [(NOMINAL, 0)] * 2 + [(ProprioNoise.axis, level) for level in subject.levels]
+    # A fresh order at each start, so that a server which drifts favours no condition.
+    shuffle = np.random.default_rng(0).permutation
+    places = [
+        (row, int(column)) for row in range(len(starts)) for column in shuffle(len(conditions))
+    ]
+    keys = [
+        starts[row]._replace(axis=conditions[c][0], level=conditions[c][1]) for row, c in places
+    ]
+    actions = np.empty((len(starts), len(conditions), 6))
+    episodes = subject.episodes(keys)
+    with progress("Queries", len(keys)) as advance:
+        for place, episode in zip(places, episodes, strict=True):
+            actions[place] = subject.first_chunk(episode)[0, :6]
+            advance()
+    if not np.isfinite(actions).all():
+        raise RigError(
+            "The policy's first action isn't finite. Look into it with `libero-rig check`."
+        )
+    return actions
+
+
+def _mean(values: np.ndarray) -> Estimate:
+    mean = float(values.mean())
+    reach = float(stats.t.ppf(0.975, len(values) - 1) * stats.sem(values)) if len(values) > 1 else 0
+    return Estimate(mean, max(mean - reach, 0.0), mean + reach)
+
+
+def _reading(verdict: Verdict, p: float | None, changes: np.ndarray, harshest: str) -> str:
+    repeated, corrupted = changes[:, 0].mean(), changes[:, -1].mean()
+    if verdict == "ignores":
+        return f"The policy ignores the arm's pose: its first action is the same at {harshest}."
+    figures = f"its first action changes by {corrupted:.3g} at {harshest}"
+    if repeated:
+        figures += f", and by {repeated:.3g} when merely asked again"
+    if p is not None:
+        figures += f" (p = {p:.2g})"
+    if verdict == "reads":
+        return f"The policy reads the arm's pose: {figures}."
+    advice = "More starts would show a smaller effect." if p else "That takes more starts to judge."
+    return f"The policy is random, and is not shown to read the arm's pose: {figures}. {advice}"

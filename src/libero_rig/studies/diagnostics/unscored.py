@@ -1,0 +1,77 @@
+"""Two faults that run like any other, and never enter the score."""
+
+from libero_rig.analysis import difference, rate
+from libero_rig.faults import ActuationLatency, ControllerNoise, ProprioNoise
+from libero_rig.studies.diagnostics.diagnosis import Diagnosis, Figure, Table, percent, points
+from libero_rig.studies.diagnostics.subject import Arm, Subject, by_level
+
+NEVER_SUCCEEDS = "The policy never succeeds on the nominal rig here, so no fault can cost it more."
+
+
+def diagnose_controller_noise(subject: Subject) -> Diagnosis:
+    """Beside the benchmark's own noise, which only the policy is told."""
+    names = {
+        ControllerNoise.axis: "Noise in the controller",
+        ProprioNoise.axis: "Noise in the report",
+    }
+    return _diagnose(subject, "Noise inside the controller's loop", "Standard deviation", names)
+
+
+def diagnose_latency(subject: Subject) -> Diagnosis:
+    return _diagnose(subject, "Actuation latency", "Delay", {ActuationLatency.axis: "Latency"})
+
+
+def _diagnose(subject: Subject, title: str, size: str, names: dict[str, str]) -> Diagnosis:
+    keys = list(dict.fromkeys(key for axis in names for key in subject.keys(axis)))
+    rows = subject.run(subject.jobs(keys))
+    arms = {axis: by_level([r for r in rows if r.axis == axis or not r.level]) for axis in names}
+    labels = {
+        axis: {0: "none"} | {n: subject.manifest.ladders.label(axis, n) for n in subject.levels}
+        for axis in names
+    }
+    first = next(iter(names))
+    reading = [_reading(names[axis], arms[axis], labels[axis]) for axis in names]
+    return Diagnosis(
+        title,
+        subject.traits.name,
+        findings={"first_harmful_level": {axis: _first_harmful(arms[axis]) for axis in names}},
+        reading=reading if arms[first][0].mean else [NEVER_SUCCEEDS],
+        tables=[_table(names[axis], size, arms[axis], labels[axis]) for axis in names],
+        figure=Figure(
+            size,
+            "Success",
+            [label.removeprefix("σ ") for label in labels[first].values()],
+            # A user's ladders may size the two apart, and then they share no x axis.
+            {
+                names[axis]: [rate(rates) for rates in arms[axis].values()]
+                for axis in names
+                if labels[axis] == labels[first]
+            },
+        ),
+    )
+
+
+def _first_harmful(arm: Arm) -> int | None:
+    return next((n for n, rates in arm.items() if difference(rates, arm[0]).high < 0), None)
+
+
+def _reading(name: str, arm: Arm, labels: dict[int, str]) -> str:
+    level = _first_harmful(arm)
+    if level is None:
+        last = max(arm)
+        return (
+            f"{name}: no loss is shown up to {labels[last]}, where success changes by "
+            f"{points(difference(arm[last], arm[0]))} points."
+        )
+    return (
+        f"{name} first costs success at {labels[level]}: {arm[level].mean:.0%}, "
+        f"against {arm[0].mean:.0%} without it."
+    )
+
+
+def _table(name: str, size: str, arm: Arm, labels: dict[int, str]) -> Table:
+    rows = [
+        [labels[level], percent(rate(rates)), points(difference(rates, arm[0])) if level else ""]
+        for level, rates in arm.items()
+    ]
+    return Table(name, [size, "Success", "Change, points"], rows)
