@@ -2,8 +2,8 @@
 
 import contextlib
 import itertools
+import json
 import os
-import secrets
 import signal
 import socket
 import subprocess
@@ -18,6 +18,7 @@ from libero_rig import RigError
 from libero_rig.cache import CACHE_VARIABLE, cache_root
 from libero_rig.run.folder import RunFolder
 from tests.run.support import (
+    PATIENCE_S,
     POLICIES,
     SMALL,
     all_gone,
@@ -31,27 +32,18 @@ from tests.run.support import (
 
 pytest.importorskip("ray")
 
-AGENTS = ("runtime-env-agent", "dashboard-agent-grpc", "dashboard-agent-listen", "metrics-export")
 
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
-
-
-def kill_tree(node):
-    if node.poll() is None:
-        pids = [node.pid, *descendants(node.pid)]
-        for pid in pids:
-            with contextlib.suppress(ProcessLookupError):
-                os.kill(pid, signal.SIGKILL)
-        node.wait()
-        wait_until(lambda: all_gone(pids))
+def kill_tree(root):
+    pids = [root, *descendants(root)]
+    for pid in pids:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)
+    wait_until(lambda: all_gone(pids))
 
 
 @pytest.fixture
 def cluster():
-    """The head's address, the second node, and the environment for a client."""
+    """The head's address, the second node's process, and the environment for a client."""
     # Not pytest's folder, whose name is too long for Ray's sockets.
     with tempfile.TemporaryDirectory(prefix="ray") as home, contextlib.ExitStack() as nodes:
         # Without this file the head asks cloud providers' metadata services where it runs,
@@ -67,34 +59,19 @@ def cluster():
             "RAY_USAGE_STATS_ENABLED": "0",
             "RAY_USAGE_STATS_REPORT_URL": f"http://127.0.0.1:{deaf.getsockname()[1]}/",
             "no_proxy": "*",
-            "RAY_AUTH_MODE": "token",
-            "RAY_AUTH_TOKEN": secrets.token_hex(32),
+            "RAY_raylet_start_wait_time_s": str(PATIENCE_S // 2),
             # On every system, this makes Ray take the loopback address and look for no other.
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
         }
-
-        def start(*words):
-            log = Path(home, f"{words[0]}.log")
-            common = "--block --node-ip-address=127.0.0.1 --num-cpus=1 --disable-usage-stats"
-            common += f" --object-store-memory={100 * 2**20}"
-            # Left to choose their own ports, agents that start slowly take the node down.
-            for agent in AGENTS:
-                common += f" --{agent}-port={free_port()}"
-            node = subprocess.Popen(
-                [Path(sys.executable).with_name("ray"), "start", *words, *common.split()],
-                env=env | {"PYTHONUNBUFFERED": "1"},
-                cwd=home,
-                stdout=nodes.enter_context(log.open("w")),
-                stderr=subprocess.STDOUT,
-            )
-            nodes.callback(kill_tree, node)
-            wait_until(lambda: "runtime started" in log.read_text() or node.poll() is not None)
-            assert node.poll() is None, log.read_text()
-            return node
-
-        port = free_port()
-        start("--head", f"--port={port}", "--include-dashboard=false")
-        yield f"127.0.0.1:{port}", start("--address", f"127.0.0.1:{port}"), env
+        note = Path(home, "nodes.json")
+        starter = [sys.executable, Path(__file__).with_name("ray_nodes.py"), note]
+        process = nodes.enter_context(subprocess.Popen(starter, env=env, cwd=home))
+        nodes.callback(lambda: process.poll() is None and kill_tree(process.pid))
+        wait_until(lambda: note.exists() or process.poll() is not None)
+        logs = Path(home).glob("ray/session_latest/logs/*.err")
+        assert note.exists(), "".join(log.read_text() for log in logs)
+        found = json.loads(note.read_text())
+        yield found["address"], found["second_node"], env | {"RAY_AUTH_MODE": found["auth_mode"]}
 
 
 @pytest.mark.slow

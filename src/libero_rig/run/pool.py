@@ -5,6 +5,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from numbers import Integral
 from queue import Empty, SimpleQueue
 from typing import Any, NamedTuple, Protocol, TypeVar
 
@@ -209,7 +210,7 @@ def parallel_map(
 
 
 def require_count(option: str, value: int | None, most: int = 100_000) -> int | None:
-    if value is not None and not (isinstance(value, int) and 1 <= value <= most):
+    if value is not None and not (isinstance(value, Integral) and 1 <= int(value) <= most):
         raise InputError(f"--{option} can't be {value!r}. Give a whole number from 1 to {most:,}.")
     return value
 

@@ -1,5 +1,6 @@
-"""Progress on stderr: a bar in a terminal or a notebook, and a line now and then in a log."""
+"""Progress on stderr: a bar in a terminal, and a line now and then in a log or a notebook."""
 
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -14,13 +15,15 @@ from rich.text import Text
 QUIET_S = 2.0
 LOG_EVERY_S = 30.0
 
-console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+console = Console(
+    stderr=True, force_jupyter=False, markup=False, highlight=False, emoji=False, soft_wrap=True
+)
 
 
 @contextmanager
 def status(message: str) -> Iterator[None]:
     """For work of unknown length."""
-    if console.is_terminal:
+    if _can_redraw():
         with console.status(Text(message)):
             yield
     else:
@@ -32,12 +35,16 @@ def status(message: str) -> Iterator[None]:
 def progress(label: str, total: int, done: int = 0) -> Iterator[Callable[..., None]]:
     """Gives a function to call with each count of items done, one by default."""
     tally = _Tally(total, done)
-    if not (console.is_terminal or console.is_jupyter):
+    if not _can_redraw():
         with _logging(lambda: f"{label}: {tally}"):
             yield tally.advance
         return
     columns = (TextColumn(label, markup=False), BarColumn(), TextColumn("{task.fields[tally]}"))
-    with Progress(*columns, console=console, transient=True, refresh_per_second=2) as bar:
+    # Results that are bound for a file must not be drawn above the bar instead.
+    above = sys.stdout.isatty()
+    with Progress(
+        *columns, console=console, transient=True, refresh_per_second=2, redirect_stdout=above
+    ) as bar:
         task = bar.add_task(label, total=total, completed=done, tally=tally)
 
         def advance(count: int = 1) -> None:
@@ -45,6 +52,10 @@ def progress(label: str, total: int, done: int = 0) -> Iterator[Callable[..., No
             bar.advance(task, count)
 
         yield advance
+
+
+def _can_redraw() -> bool:
+    return sys.stderr.isatty() and console.is_interactive
 
 
 class _Tally:

@@ -15,6 +15,7 @@ from libero_rig.run.progress import status
 from libero_rig.suites import TaskId
 from libero_rig.tasks.scene import prepare_scenes
 
+TIMEOUT_S = 600.0
 MAX_TIMEOUT_S = 7 * 24 * 3600
 
 
@@ -26,8 +27,8 @@ class Resources:
     in_flight: int | None = None
     # The address of a Ray cluster to run on.
     ray: str | None = None
-    # How long an episode may go without a step.
-    timeout_s: float = 600.0
+    # How long an episode may go without a step; None leaves it to `stall_limit_s`.
+    timeout_s: float | None = None
     # How many errors or flagged failures in a row stop the run; 0 is never.
     stop_after: int | None = None
 
@@ -35,7 +36,7 @@ class Resources:
         require_count("workers", self.workers)
         require_count("in-flight", self.in_flight)
         require_count("stop-after", self.stop_after or None)
-        if not 0 < self.timeout_s <= MAX_TIMEOUT_S:
+        if self.timeout_s is not None and not 0 < self.timeout_s <= MAX_TIMEOUT_S:
             raise InputError(f"--timeout can't be {self.timeout_s}. Give seconds, up to a week's.")
 
     def size(self, traits: Traits, machines: Machines, episodes: int) -> tuple[int, int]:
@@ -48,6 +49,10 @@ class Resources:
         workers = self.workers or machines.cores()
         in_flight = min(self.in_flight or traits.in_flight or workers, episodes)
         return min(workers, in_flight), in_flight
+
+    def stall_limit_s(self, traits: Traits) -> float | None:
+        # A served model times each request itself, and may rightly wait long for its turn.
+        return self.timeout_s or (None if is_served(traits) else TIMEOUT_S)
 
     def streak_limit(self, in_flight: int) -> int:
         # One hiccup of a server fails everything in flight, which is no reason to stop.

@@ -155,7 +155,7 @@ def _play(
     work = Work(
         load=partial(load_player, plan.source, plan.traits),
         item_for=plan.job_for,
-        timeout_s=resources.timeout_s,
+        timeout_s=resources.stall_limit_s(plan.traits),
         # OpenGL holds one scene at a time.
         group_of=(lambda e: (e.suite, e.task)) if plan.settings.renderer == "gl" else None,
     )

@@ -37,8 +37,9 @@ def run(
     shard: Annotated[str, Option(metavar="I/N", help="Run part I of N, counted from 0.")] = "0/1",
     ray: Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Ray cluster.")] = None,
     timeout: Annotated[
-        float, Option(metavar="SECONDS", help="An episode with no step for this long is an error.")
-    ] = 600.0,
+        float | None,
+        Option(metavar="SECONDS", help="An episode with no step for this long is an error."),
+    ] = None,
     stop_after: Annotated[
         int | None,
         Option(metavar="N", help="Stop after N errors or flagged failures in a row; 0 for never."),
