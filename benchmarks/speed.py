@@ -1,7 +1,7 @@
 """libero-rig against stock LIBERO, side by side on one core: `python -m benchmarks.speed`.
 
 Both sides get the same start and the same 220 actions: `scripted` doing the task, then smooth
-random motion. Stock renders through Mesa on that core. Times are the process's CPU time.
+random motion. Stock renders through Mesa on that core. Run it on an idle machine.
 """
 
 import argparse
@@ -41,9 +41,9 @@ class Clock(defaultdict):
 
     @contextmanager
     def __call__(self, name):
-        began = time.process_time()
+        began = time.perf_counter()
         yield
-        self[name] += time.process_time() - began
+        self[name] += time.perf_counter() - began
 
 
 def workload(suite, task, start):

@@ -57,6 +57,7 @@ class Rig:
             poses=np.zeros((model.nbody, 12)),
             is_fingertip=np.zeros(model.ngeom, bool),
             rest=make_rest(model),
+            last_ctrl=np.zeros(model.nu),
         )
         self.machine.is_fingertip[[model.geom(name).id for name in PADS + FINGERS]] = True
         arm = self.machine.arm[0]

@@ -21,6 +21,8 @@ from libero_rig.sim.engine import (
 )
 
 SUBSTEP_HZ = 500
+# A smaller change from one substep to the next gains the solver less than its tolerance.
+STEADY_TORQUE_NM = 5e-3
 
 SAMPLE = np.dtype(
     [
@@ -46,6 +48,7 @@ class Machine(NamedTuple):
     poses: np.ndarray
     is_fingertip: np.ndarray
     rest: resting.Rest
+    last_ctrl: np.ndarray
 
 
 @kernel
@@ -67,13 +70,13 @@ def advance(
     for substep in range(substeps):
         is_holding = 0 < substep < substeps - 1
         _find_contacts(machine, is_holding, fingertip_friction)
-        if resting.has_moving_contact(engine, rest):
-            _warm_solver(engine)
+        la.copy(machine.last_ctrl, engine.ctrl)
         _measure(machine, feedback_errors, substep)
         if substep == 0:
             _aim(machine, action, absolute, command_map)
         controller.drive_arm(engine, arm, machine.memory[0])
         controller.drive_gripper(engine, machine.memory[0], action[6])
+        _warm_solver(machine)
         mj_step2(engine.model, engine.data)
         if substep == 0:
             resting.hold_still_trees(engine, rest)
@@ -105,16 +108,28 @@ def _find_contacts(machine: Machine, is_holding: bool, fingertip_friction: float
 
 
 @step
-def _warm_solver(engine: Engine) -> None:
+def _warm_solver(machine: Machine) -> None:
     """Solve twice under the last torques, as stock's two calls of `mj_forward` do.
 
-    The solver stops at a tolerance, so where it starts moves a sliding object by 1e-7 m. Without a
-    moving contact it reaches the exact answer from anywhere.
+    The solver stops at a tolerance, so where it starts shows in its answer: by 1e-7 m in a sliding
+    object, and by 1e-9 in a joint that is about to stick. Otherwise it is exact from anywhere.
     """
-    mj_fwdActuation(engine.model, engine.data)
-    mj_fwdAcceleration(engine.model, engine.data)
-    mj_fwdConstraint(engine.model, engine.data)
-    mj_fwdConstraint(engine.model, engine.data)
+    engine, change = machine.engine, 0.0
+    for joint in range(JOINTS):
+        change = max(change, abs(engine.ctrl[joint] - machine.last_ctrl[joint]))
+    if change < STEADY_TORQUE_NM or resting.has_moving_contact(engine, machine.rest):
+        _swap(engine.ctrl, machine.last_ctrl)
+        mj_fwdActuation(engine.model, engine.data)
+        mj_fwdAcceleration(engine.model, engine.data)
+        mj_fwdConstraint(engine.model, engine.data)
+        mj_fwdConstraint(engine.model, engine.data)
+        _swap(engine.ctrl, machine.last_ctrl)
+
+
+@step
+def _swap(a: np.ndarray, b: np.ndarray) -> None:
+    for index in range(len(a)):
+        a[index], b[index] = b[index], a[index]
 
 
 @step
