@@ -13,7 +13,6 @@ from libero_rig.run.records import Provenance, Record, Row, Session
 from libero_rig.run.writer import writing
 from libero_rig.suites import BUDGET_S, NOMINAL, STARTS, SUITES, TASKS
 
-AXES = (NOMINAL, *FAULTS)
 POLICIES = tuple(f"synthetic-{letter}" for letter in "abcdefghi")
 # Effects are in log-odds. An axis's harm is reached at level 5.
 SKILL = np.array([4.4, 3.6, 3.4, 3.2, 3.0, 2.8, 2.6, 2.2, 3.0])
@@ -31,6 +30,7 @@ HARM = {
     "gripper_pads": 0.8,
     "proprio_noise": 0.0,
 }
+AXES = (NOMINAL, *(axis for axis in FAULTS if axis in HARM))
 SHARE_OF_HARM = np.array([0, 0.03, 0.25, 0.5, 0.78, 1])
 # This policy is the one before it, but immune to this axis.
 IMMUNE = ("synthetic-d", "action_frame")

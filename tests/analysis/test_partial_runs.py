@@ -102,6 +102,11 @@ def test_a_test_that_the_data_cannot_support_is_left_out_with_the_reason():
     assert "all four suites" in reasons["LIBERO-10 against the other suites"]
 
 
+def test_an_axis_with_no_ladder_is_named():
+    with pytest.raises(InputError, match="camera_shift"):
+        analysis.analyze(Outcomes.from_rows([("p", "libero_goal", 0, "camera_shift", 1, 0, 1)]))
+
+
 def test_a_data_frame_reads_like_rows():
     frame = pd.DataFrame(SCREENING, columns=COLUMNS).astype({"success": bool, "level": float})
     assert (Outcomes.from_columns(frame).states == Outcomes.from_rows(SCREENING).states).all()

@@ -6,9 +6,13 @@ import shutil
 import pytest
 
 from benchmarks import synthetic
+from libero_rig.faults import load_ladders
 from libero_rig.manifest import Selection
 from libero_rig.report import Report
+from libero_rig.report.audits import audits
 from libero_rig.report.page import PICTURES
+from libero_rig.report.page import page as html
+from libero_rig.studies.audits import Sighting, Solvability, Trial, Visibility
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed")
@@ -31,8 +35,10 @@ def visit(browser, tmp_path):
         page.on(event, lambda problem: problems.append(problem))
     page.on("request", lambda request: requests.append(request.url))
 
-    def open_report(*sources):
-        path.write_text(Report.of(*sources).html(), encoding="utf-8")
+    def open_report(*sources, solvability=None, visibility=None):
+        found = Report.of(*sources)
+        shown = audits(found.study, solvability, visibility) if solvability else found.audits
+        path.write_text(html(found.study, found.findings, found.views, shown), encoding="utf-8")
         page.goto(path.as_uri())
         return page
 
@@ -109,3 +115,22 @@ def test_nominal_episodes_alone_make_a_page(visit, episodes, tmp_path):
     page = visit(synthetic.write_table(nominal, tmp_path / "nominal.csv"))
     assert shown(page, "h1").inner_text() == "Only the nominal rig has run"
     assert MARKUP in page.inner_text("#rankings")
+
+
+def test_the_audits_are_shown_and_filter_nothing(visit, tmp_path):
+    cell, ladders = ("libero_goal", 2, "camera_position", 5), load_ladders().table
+    # The witness solved direction 0, and the policy direction 1.
+    trials = [Trial(*cell, direction, None if direction else 0) for direction in range(3)]
+    nominal = [Sighting(*cell[:2], "nominal", 0, k, ("bowl",), ((900,), (0,))) for k in range(3)]
+    faulted = [Sighting(*cell, k, ("bowl",), ((900 * (k < 2),), (0,))) for k in range(3)]
+    page = visit(
+        synthetic.write_table([("p", *cell, k, int(k == 1)) for k in range(3)], tmp_path / "t.csv"),
+        solvability=Solvability(ladders, trials),
+        visibility=Visibility(ladders, nominal + faulted),
+    )
+    assert page.locator("#audits .fail").all_inner_texts() == ["1\nof 3", "1\n1 lost"]
+    assert "1 of 3" in page.inner_text(".task")
+    assert "no camera" not in page.inner_text(".failures")
+    page.click(".start:text('2')")
+    assert "no camera sees" in page.inner_text(".failures")
+    assert "Nothing has yet solved" in page.inner_text(".failures")

@@ -4,6 +4,8 @@ from benchmarks.synthetic import write_run, write_table
 from libero_rig.faults import load_ladders
 from libero_rig.manifest import Selection
 from libero_rig.report import Report
+from libero_rig.report.audits import Solvable, audits
+from libero_rig.studies.audits import Solvability, Trial
 from libero_rig.suites import BUDGET_S
 
 ASKED = Selection(["libero_goal"], (), ["base_pose", "control_rate"], [3, 4], starts=2)
@@ -82,3 +84,18 @@ def test_a_page_holds_none_of_the_policys_arguments(episodes, tmp_path):
 def test_no_output_overwrites_a_part_of_a_run(refusal, episodes, tmp_path):
     run = write_run(episodes, tmp_path / "run", ASKED)
     assert "would overwrite" in refusal(run, "--json", run / "run.json")
+
+
+@pytest.mark.parametrize(
+    ("change", "expected"),
+    [
+        ({}, [Solvable("control_rate", 4, witness=0, run=1, unproven=0)]),
+        ({"budget_s": {"libero_goal": 60.0}}, [Solvable("control_rate", 4, 0, 0, unproven=1)]),
+        ({"ladders": SLOWER}, []),
+    ],
+)
+def test_a_success_proves_a_condition_only_on_the_audits_terms(change, expected, tmp_path):
+    cell = ("libero_goal", 0, "control_rate", 4)
+    run = write_run([("p", *cell, 0, 1)], tmp_path / "run", ASKED, **change)
+    audit = Solvability(load_ladders().table, [Trial(*cell, 0, None)])
+    assert audits(Report.of(run).study, audit, None).solvability == expected

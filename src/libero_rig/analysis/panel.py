@@ -66,7 +66,8 @@ def balance(
 ) -> Panel:
     """A complete grid within the selection. Diagnostic axes enter only when they are named."""
     policies = [require_name("policy", p, outcomes.policies) for p in policies or outcomes.policies]
-    axes = [require_name("axis", a, FAULTS) for a in axes or FAULTS if axes or FAULTS[a].scored]
+    known = outcomes.axes[1:]
+    axes = [require_name("axis", a, known) for a in axes or known if axes or FAULTS[a].scored]
     levels = [0, *(require_index("level", level, LEVELS) for level in levels or LEVELS)]
     on_suite = np.isin(SUITES, [require_name("suite", s, SUITES) for s in suites or SUITES])
 

@@ -15,6 +15,7 @@ from libero_rig.analysis import Findings, Method, analyze
 from libero_rig.analysis.samples import DEFAULT
 from libero_rig.errors import require_index, require_name
 from libero_rig.report import figures, page, sentences, tables, terminal
+from libero_rig.report.audits import Audits, shipped_audits
 from libero_rig.report.sources import Study, read_sources
 from libero_rig.report.table_file import Layout
 from libero_rig.report.view import View, views
@@ -48,11 +49,15 @@ class Report:
     def views(self) -> Sequence[View]:
         return views(self.study, self.findings)
 
+    @cached_property
+    def audits(self) -> Audits:
+        return shipped_audits(self.study)
+
     def __rich__(self) -> RenderableType:
         return terminal.summary(self.study, self.findings, self.views)
 
     def html(self) -> str:
-        return page.page(self.study, self.findings, self.views)
+        return page.page(self.study, self.findings, self.views, self.audits)
 
     def json(self) -> str:
         """An estimate that doesn't exist is null."""
@@ -61,6 +66,10 @@ class Report:
             "version": version("libero-rig"),
             **vars(self.findings),
             "cautions": sentences.cautions(self.study, self.findings),
+            "audits": {
+                "solvability": self.audits.solvability,
+                "visibility": self.audits.visibility,
+            },
             "privileged": self.study.privileged,
             "ladders": self.study.ladders.table,
             "budget_s": self.study.budget_s,

@@ -8,13 +8,14 @@ import numpy as np
 
 from libero_rig.analysis import State
 from libero_rig.report import words
+from libero_rig.report.audits import Audits
 from libero_rig.report.sources import RUN, Study
 from libero_rig.report.view import View
-from libero_rig.suites import STARTS, SUITES, TASKS
+from libero_rig.suites import DIRECTIONS, STARTS, SUITES, TASKS
 from libero_rig.tasks.catalog import task_record
 
 
-def episode_data(study: Study, views: Sequence[View]) -> dict[str, Any]:
+def episode_data(study: Study, views: Sequence[View], audits: Audits) -> dict[str, Any]:
     return {
         "starts": len(STARTS),
         "tasks": [
@@ -30,8 +31,24 @@ def episode_data(study: Study, views: Sequence[View]) -> dict[str, Any]:
         "folders": [
             shlex.quote(source.path) if source.kind == RUN else None for source in study.sources
         ],
+        "audited": _audited(audits),
         "policies": [_policy(study, view) for view in views if view.policy is not None],
     }
+
+
+def _audited(audits: Audits) -> dict[str, dict[str, list[int]]]:
+    """The places of the episodes that an audit flags, by condition and finding."""
+    flagged = [("blind" if loss.blind else "lost", *loss[:5]) for loss in audits.losses]
+    flagged += [
+        ("unproven", *trial[:4], start)
+        for trial in audits.unproven
+        for start in STARTS[trial.direction :: len(DIRECTIONS)]
+    ]
+    places: dict[str, dict[str, list[int]]] = {}
+    for finding, suite, task, axis, level, start in flagged:
+        place = (SUITES.index(suite) * len(TASKS) + task) * len(STARTS) + start
+        places.setdefault(f"{axis} {level}", {}).setdefault(finding, []).append(place)
+    return places
 
 
 def _policy(study: Study, view: View) -> dict[str, Any]:

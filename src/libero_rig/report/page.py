@@ -15,6 +15,7 @@ from libero_rig.analysis.samples import ALPHA
 from libero_rig.analysis.tolerance import is_close, passes
 from libero_rig.faults import FAULTS, load_ladders
 from libero_rig.report import figures, sentences, words
+from libero_rig.report.audits import Audits
 from libero_rig.report.episodes import episode_data
 from libero_rig.report.sources import Study
 from libero_rig.report.view import View, in_physical_order
@@ -24,7 +25,7 @@ TEMPLATES = Path(__file__).with_name("templates")
 PICTURES = Path(__file__).parents[1] / "data" / "pictures"
 
 
-def page(study: Study, findings: Findings, views: Sequence[View]) -> str:
+def page(study: Study, findings: Findings, views: Sequence[View], audits: Audits) -> str:
     script = (TEMPLATES / "page.js").read_text(encoding="utf-8")
     axes = list(dict.fromkeys(axis for view in views for axis in view.grid))
     return (
@@ -34,12 +35,13 @@ def page(study: Study, findings: Findings, views: Sequence[View]) -> str:
             study=study,
             findings=findings,
             views=views,
+            audits=audits,
             several=len(views) > 1,
             policy_views=[view for view in views if view.policy is not None],
             axes=axes,
             ladders=study.ladders,
             pictures={axis: _picture(axis) for axis in axes},
-            data=episode_data(study, views),
+            data=episode_data(study, views, audits),
             script=script,
             script_digest=_base64(hashlib.sha256(script.encode()).digest()),
             version=version("libero-rig"),

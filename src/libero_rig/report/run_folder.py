@@ -46,15 +46,12 @@ def add_run(folder: RunFolder, tally: Tally, terms: Terms) -> Incidents:
 
 def _episodes(folder: RunFolder, incidents: Incidents) -> Iterator[tuple]:
     policy = folder.provenance.policy
-    for row in folder.rows():
-        # A variant is a study's own condition, outside the benchmark.
-        if row.variant:
-            continue
-        if row.outcome == "error":
-            incidents.errors[one_line(row.cause, 200)] += 1
-        elif row.flag:
-            incidents.flagged[one_line(row.flag)] += 1
-        yield policy, row.suite, row.task, row.axis, row.level, row.start, row.outcome
+    for suite, task, axis, level, start, outcome, flag, cause in folder.outcomes():
+        if outcome == "error":
+            incidents.errors[one_line(str(cause), 200)] += 1
+        elif flag:
+            incidents.flagged[one_line(str(flag))] += 1
+        yield policy, suite, task, axis, level, start, outcome
 
 
 def provenance(folder: RunFolder, incidents: Incidents) -> dict[str, str]:

@@ -3,6 +3,11 @@
 const data = JSON.parse(document.getElementById("episodes").textContent);
 // In the order of `State`.
 const STATES = ["unplanned", "missing", "error", "failure", "success"];
+const AUDIT_NOTES = {
+  unproven: "Nothing has yet solved this task in this direction.",
+  lost: "At this start, the faulted camera doesn't see part of the goal.",
+  blind: "At this start, no camera sees part of the goal.",
+};
 const viewMenu = document.getElementById("view");
 const policyMenu = document.getElementById("task-policy");
 const conditionMenu = document.getElementById("task-condition");
@@ -81,7 +86,9 @@ function failurePicker(task, condition, failures) {
   const buttons = failures.map((episode) => element("button", "start", episode.start));
   function choose(chosen) {
     buttons.forEach((button, index) => button.setAttribute("aria-pressed", index === chosen));
-    [note.textContent, code.textContent] = command(task, condition, failures[chosen]);
+    const [advice, text] = command(task, condition, failures[chosen]);
+    note.textContent = auditNote(condition, failures[chosen]) + advice;
+    code.textContent = text;
     copy.textContent = "Copy";
   }
   buttons.forEach((button, index) => (button.onclick = () => choose(index)));
@@ -92,6 +99,13 @@ function failurePicker(task, condition, failures) {
   };
   choose(0);
   return [element("p", "", "Failed starts:"), ...buttons, note, element("div", "command", code, copy)];
+}
+
+function auditNote({ axis, level }, { index }) {
+  return Object.entries(data.audited[`${axis} ${level}`] ?? {})
+    .filter(([, places]) => places.includes(index))
+    .map(([finding]) => `${AUDIT_NOTES[finding]} `)
+    .join("");
 }
 
 function command({ suite, task }, { axis, level, origins }, { start, index }) {
