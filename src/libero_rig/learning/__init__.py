@@ -1,0 +1,1 @@
+"""Demonstrations, and a small policy trained on them."""

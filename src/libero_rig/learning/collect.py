@@ -1,0 +1,149 @@
+"""Collect demonstrations on all cores."""
+
+import dataclasses
+import hashlib
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from libero_rig import render
+from libero_rig.episode import Settings
+from libero_rig.errors import InputError, require_index
+from libero_rig.learning.demos import Demo, Setup, perform, replay
+from libero_rig.learning.folder import DemoFolder, Tally
+from libero_rig.learning.recordings import Recording
+from libero_rig.learning.rigs import Rigs
+from libero_rig.learning.writing import task_attributes, write_demo
+from libero_rig.policies.scripted import ScriptedSource
+from libero_rig.run.pool import in_parallel, require_count
+from libero_rig.run.progress import status
+from libero_rig.suites import TaskId
+from libero_rig.tasks.drawn_starts import drawn_start, prepare_starts
+from libero_rig.tasks.scene import prepare_scenes
+
+FORMAT = 1
+# As many as LIBERO has for a task.
+DEFAULT_TRIES = 50
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """What decides each demonstration. A folder holds those of one recipe."""
+
+    image_size: int = 128
+    # Observations are stored for one step in this many.
+    every: int = 1
+    # Disturbs the witness's commands; see `perform`.
+    noise: float = 0.0
+    seed: int = 0
+    # With none, the rig is nominal, or in a replay the one that was recorded.
+    rigs: Rigs | None = None
+    # What to replay. With none, the witness performs.
+    recordings: Mapping[TaskId, Sequence[Recording]] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        require_index("image size", self.image_size, render.IMAGE_SIZES)
+        require_index("seed", self.seed, range(2**32))
+        require_count("every", self.every)
+        if not 0 <= self.noise <= 1:
+            raise InputError(f"--noise can't be {self.noise:g}. Give a value from 0 to 1.")
+        if self.noise and self.recordings:
+            raise InputError("A replay can't recover from noise. Leave out --noise or --replay.")
+
+    def described(self) -> dict[str, Any]:
+        source: Any = ScriptedSource(witness=True).traits().identity
+        if self.recordings:
+            files = Counter(r.path for listed in self.recordings.values() for r in listed)
+            source = sorted((path.name, path.stat().st_size, n) for path, n in files.items())
+        plain = {name: getattr(self, name) for name in ("image_size", "every", "noise", "seed")}
+        rigs = self.rigs and self.rigs.described()
+        return {"format": FORMAT, **plain, "rigs": rigs, "source": source}
+
+    def demonstrate(self, task: TaskId, number: int) -> Demo | None:
+        """A task's try of this number, if it succeeds."""
+        name = f"collect/{self.seed}/{task[0]}/{task[1]}/{number}"
+        seed = int.from_bytes(hashlib.sha256(name.encode()).digest()[:6])
+        if self.recordings:
+            recordings = self.recordings[task]
+            setup, actions = recordings[number % len(recordings)].read()
+            return replay(self._on_drawn_rig(setup, seed), self.image_size, actions)
+        state, fixtures = drawn_start(*task, self.seed, number)
+        setup = Setup(task, np.array(state), Settings.settle_steps, fixtures, noise_seed=seed)
+        return perform(self._on_drawn_rig(setup, seed), self.image_size, self.noise)
+
+    def _on_drawn_rig(self, setup: Setup, seed: int) -> Setup:
+        if self.rigs is None:
+            return setup
+        faults = tuple(fault for fault in self.rigs.draw(seed) if setup.task[0] in fault.suites)
+        return dataclasses.replace(setup, faults=faults, noise_seed=seed)
+
+
+def collect(
+    out: Path,
+    tasks: Sequence[TaskId],
+    recipe: Recipe,
+    tries: int | None = None,
+    workers: int | None = None,
+) -> dict[TaskId, Tally]:
+    """Make each task's first `tries` tries, unless `out` has them, and keep the successes."""
+    require_count("tries", tries)
+    require_count("workers", workers)
+    wanted = _tries_by_task(tasks, recipe, tries)
+    folder = DemoFolder(out.absolute())
+    with folder.claimed(recipe.described()):
+        tickets = [
+            (task, number)
+            for task, count in wanted.items()
+            for number in range(folder.tally(task).tried, count)
+            if not folder.has_part(task, number)
+        ]
+        left = Counter(task for task, _ in tickets)
+
+        def join(task: TaskId) -> None:
+            attributes = {**task_attributes(task, recipe.image_size), "obs_every": recipe.every}
+            folder.join(task, wanted[task], attributes)
+
+        if tickets:
+            _prepare(list(left), recipe, max(wanted.values()))
+            store = partial(_store, folder, recipe)
+            done = in_parallel(store, tickets, lambda t: t, workers=workers, label="Collecting")
+            for (task, _), _ in done:
+                left[task] -= 1
+                if not left[task]:
+                    join(task)
+        for task in wanted.keys() - left.keys():
+            join(task)
+        return {task: folder.tally(task) for task in wanted}
+
+
+def _tries_by_task(tasks: Sequence[TaskId], recipe: Recipe, tries: int | None) -> dict[TaskId, int]:
+    if not recipe.recordings:
+        return dict.fromkeys(tasks, tries or DEFAULT_TRIES)
+    counts = {task: len(recipe.recordings[task]) for task in tasks if task in recipe.recordings}
+    if not counts:
+        raise InputError("Nothing under --replay is of the chosen tasks. Check --suite and --task.")
+    if recipe.rigs:
+        return {task: tries or count for task, count in counts.items()}
+    # On one rig, a second round would only repeat the first.
+    return {task: min(tries or count, count) for task, count in counts.items()}
+
+
+def _prepare(tasks: list[TaskId], recipe: Recipe, tries: int) -> None:
+    with status("Preparing scenes and drawing starts"):
+        prepare_scenes(tasks)
+        render.prepare(Settings.renderer, tasks)
+        if not recipe.recordings:
+            prepare_starts(tasks, recipe.seed, tries)
+
+
+def _store(folder: DemoFolder, recipe: Recipe, ticket: tuple[TaskId, int]) -> None:
+    demo = recipe.demonstrate(*ticket)
+    with folder.new_part(*ticket) as part:
+        if demo:
+            write_demo(part, demo, recipe.every)
+            part.attrs["try"] = ticket[1]

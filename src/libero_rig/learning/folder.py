@@ -1,0 +1,118 @@
+"""A folder of demonstrations that survives being stopped at any moment.
+
+A killed writer can leave an HDF5 file unreadable. So each try is stored as a part of its own, and a
+task's parts are joined into its file at the end. Both appear by a rename.
+"""
+
+import json
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import h5py
+from filelock import FileLock, Timeout
+
+from libero_rig.errors import InputError
+from libero_rig.learning.layout import reading
+from libero_rig.suites import TaskId
+from libero_rig.tasks.catalog import task_record
+
+RECIPE_FILE = "collection.json"
+PARTS = ".parts"
+
+
+class Tally(NamedTuple):
+    tried: int
+    kept: int
+
+
+@dataclass(frozen=True)
+class DemoFolder:
+    path: Path
+
+    @contextmanager
+    def claimed(self, recipe: Mapping[str, Any]) -> Iterator[None]:
+        """Hold the folder against other writers. It must be new, or made by the same recipe."""
+        is_ours = (self.path / RECIPE_FILE).exists()
+        if not is_ours and any(item.name != PARTS for item in self.path.glob("*")):
+            raise InputError(f"{self.path} holds other files. Give a new or empty folder.")
+        (self.path / PARTS).mkdir(parents=True, exist_ok=True)
+        try:
+            held = FileLock(self.path / PARTS / "lock").acquire(blocking=False)
+        except Timeout:
+            raise InputError(f"Another process collects into {self.path}. Wait for it.") from None
+        with held:
+            self._require(json.loads(json.dumps(recipe)))
+            yield
+
+    def file(self, task: TaskId) -> Path:
+        return self.path / task[0] / f"{task_record(*task).name}_demo.hdf5"
+
+    def tally(self, task: TaskId) -> Tally:
+        """Of the task's file, without the parts that wait to join it."""
+        if not self.file(task).exists():
+            return Tally(0, 0)
+        with reading(self.file(task)) as data:
+            return Tally(int(data.attrs["tried"]), len(data))
+
+    def has_part(self, task: TaskId, number: int) -> bool:
+        return self._part(task, number).exists()
+
+    @contextmanager
+    def new_part(self, task: TaskId, number: int) -> Iterator[h5py.File]:
+        """A try that failed leaves it empty."""
+        with _replacing(self._part(task, number)) as draft, h5py.File(draft, "w") as part:
+            yield part
+
+    def join(self, task: TaskId, tries: int, attributes: Mapping[str, Any]) -> None:
+        """Bring the task's file up to `tries`, from its parts."""
+        parts = [self._part(task, number) for number in range(self.tally(task).tried, tries)]
+        if not parts:
+            return
+        with _replacing(self.file(task)) as draft:
+            is_extended = self.file(task).exists()
+            if is_extended:
+                shutil.copyfile(self.file(task), draft)
+            with h5py.File(draft, "r+" if is_extended else "w") as file:
+                data = file.require_group("data")
+                for path in parts:
+                    with h5py.File(path, "r") as part:
+                        if len(part):
+                            part.copy("/", data, f"demo_{len(data)}")
+                total = sum(demo.attrs["num_samples"] for demo in data.values())
+                data.attrs.update(attributes, tried=tries, num_demos=len(data), total=total)
+        for path in parts:
+            path.unlink()
+
+    def _part(self, task: TaskId, number: int) -> Path:
+        return self.path / PARTS / f"{task[0]}-{task[1]}-{number}"
+
+    def _require(self, recipe: dict[str, Any]) -> None:
+        path = self.path / RECIPE_FILE
+        if not path.exists():
+            draft = self.path / PARTS / RECIPE_FILE
+            draft.write_text(json.dumps(recipe, indent=1), "utf-8")
+            draft.replace(path)
+        try:
+            stored = dict(json.loads(path.read_bytes()))
+        except (ValueError, TypeError) as error:
+            raise InputError(f"{path} is damaged ({error}). Give another --out.") from error
+        if changed := [key for key in recipe if stored.get(key) != recipe[key]]:
+            raise InputError(
+                f"This differs from what {self.path} holds, in {' and '.join(changed)} (see its "
+                f"{RECIPE_FILE}). Repeat the first command's options, or give another --out."
+            )
+
+
+@contextmanager
+def _replacing(path: Path) -> Iterator[Path]:
+    draft = path.with_name(f"{path.name}.draft")
+    draft.parent.mkdir(exist_ok=True)
+    try:
+        yield draft
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,52 @@
+"""The names in LIBERO's HDF5 files, and how to open them. This loads no simulator."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import h5py
+
+from libero_rig.errors import InputError
+from libero_rig.suites import SCENE_CAMERA, WRIST_CAMERA
+
+FRAME_KEYS = {SCENE_CAMERA: "agentview_rgb", WRIST_CAMERA: "eye_in_hand_rgb"}
+# From an observation's key to the file's. LIBERO's own files lack the last three.
+READING_KEYS = {
+    "robot0_eef_pos": "ee_pos",
+    "robot0_gripper_qpos": "gripper_states",
+    "robot0_joint_pos": "joint_states",
+    "robot0_eef_quat": "ee_quat",
+    "robot0_gripper_qvel": "gripper_velocities",
+    "robot0_joint_vel": "joint_velocities",
+}
+
+
+def demo_files(paths: Sequence[Path]) -> list[Path]:
+    """These files, and the HDF5 files in these folders at any depth."""
+    files: list[Path] = []
+    for path in paths:
+        found = sorted(path.rglob("*.hdf5")) if path.is_dir() else [path]
+        if not (found and path.exists()):
+            raise InputError(f"There are no demonstrations at {path}. Give .hdf5 files or folders.")
+        files += found
+    return list({file.resolve(): file for file in files}.values())
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[h5py.Group]:
+    """A file's `data` group. Whatever turns out to be missing from it is reported in one line."""
+    try:
+        with h5py.File(path, "r") as file:
+            yield file["data"]
+    except InputError:
+        raise
+    except (OSError, LookupError, ValueError, TypeError, SyntaxError) as error:
+        raise InputError(
+            f"Can't read demonstrations from {path} ({error}). "
+            "It should be a whole HDF5 file in LIBERO's layout."
+        ) from error
+
+
+def demo_names(data: h5py.Group) -> list[str]:
+    """demo_0, demo_1 and so on, in that order."""
+    return sorted(data, key=lambda name: (len(name), name))

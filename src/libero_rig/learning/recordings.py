@@ -1,0 +1,85 @@
+"""Recorded demonstrations to replay: LIBERO's own files, or those that `collect` wrote."""
+
+from collections.abc import Sequence
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
+from xml.etree import ElementTree
+
+import h5py
+import msgspec
+import numpy as np
+
+from libero_rig.episode import ACTION_SIZE
+from libero_rig.errors import InputError
+from libero_rig.faults import FAULTS
+from libero_rig.learning.demos import Setup
+from libero_rig.learning.layout import demo_files, demo_names, reading
+from libero_rig.suites import ALL_TASKS, TaskId
+from libero_rig.tasks.catalog import Pose, task_record
+from libero_rig.tasks.scene import load_scene
+
+# Ten minutes at 100 Hz.
+MAX_STEPS = 60_000
+
+
+class Recording(NamedTuple):
+    path: Path
+    name: str
+    task: TaskId
+
+    def read(self) -> tuple[Setup, np.ndarray]:
+        """The episode as it was recorded, and its actions."""
+        with reading(self.path) as data:
+            demo = data[self.name]
+            steps, width = demo["actions"].shape
+            if width != ACTION_SIZE or not 0 < steps <= MAX_STEPS:
+                raise ValueError(f"{self.name} has {steps:,} actions of {width} numbers")
+            return self._setup(demo), demo["actions"][()].astype(float)
+
+    def _setup(self, demo: h5py.Group) -> Setup:
+        attributes = demo.attrs
+        state = np.asarray(attributes.get("unsettled_state", demo["states"][0]), float)
+        if state.shape != load_scene(*self.task).starts[0].shape or not np.isfinite(state).all():
+            raise ValueError(f"the first state of {self.name} doesn't fit its task")
+        faults = msgspec.json.decode(attributes.get("faults", "{}"))
+        return Setup(
+            task=self.task,
+            state=state,
+            settle_steps=min(int(attributes.get("settle_steps", 0)), MAX_STEPS),
+            fixtures=_fixtures(attributes["model_file"], self.task),
+            faults=tuple(msgspec.convert(faults[axis], FAULTS[axis]) for axis in faults),
+            noise_seed=int(attributes.get("noise_seed", 0)),
+        )
+
+
+def find_recordings(paths: Sequence[Path]) -> dict[TaskId, list[Recording]]:
+    """Every demonstration in these files and folders, by task."""
+    found: dict[TaskId, list[Recording]] = {}
+    for path in demo_files(paths):
+        with reading(path) as data:
+            task = _task_named(str(data.attrs["bddl_file_name"]), path)
+            for name in demo_names(data):
+                found.setdefault(task, []).append(Recording(path.absolute(), name, task))
+    return found
+
+
+def _task_named(task_file: str, path: Path) -> TaskId:
+    names = PurePosixPath(task_file).stem, path.stem.removesuffix("_demo")
+    tasks = {task_record(*task).name: task for task in ALL_TASKS}
+    for name in names:
+        if name in tasks:
+            return tasks[name]
+    raise InputError(
+        f"{path} is of the task {names[0]!r}, which is not one of the benchmark's 40. Leave it out."
+    )
+
+
+def _fixtures(model_xml: str, task: TaskId) -> dict[str, Pose]:
+    """Fixtures have no joint, so their poses are in the model and not in the state."""
+    bodies = {body.get("name"): body for body in ElementTree.fromstring(model_xml).iter("body")}
+    items, poses = load_scene(*task).description.items, {}
+    for name in task_record(*task).fixtures:
+        body = bodies[items[name].body]
+        numbers = f"{body.get('pos', '0 0 0')} {body.get('quat', '1 0 0 0')}".split()
+        poses[name] = msgspec.convert(numbers, Pose, strict=False)
+    return poses

@@ -1,0 +1,99 @@
+"""Starts for training, from LIBERO's own sampler under seeds that the manifest doesn't use."""
+
+import hashlib
+import sys
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, lru_cache, partial
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from libero_rig.cache import MAX_BUILDERS, cache_root, ensure_folder, run_module, usable_cores
+from libero_rig.suites import TaskId
+from libero_rig.tasks.catalog import Pose
+from libero_rig.tasks.scene import load_scene
+from libero_rig.tasks.sources import ensure_verified_sources
+
+# Starts are drawn and cached this many at a time.
+BLOCK = 50
+
+
+class Start(NamedTuple):
+    # Time, qpos, qvel.
+    state: list[float]
+    fixtures: dict[str, Pose]
+
+
+def prepare_starts(tasks: Iterable[TaskId], seed: int, count: int) -> None:
+    """Put the first `count` starts of these tasks in the cache."""
+    missing = [
+        f"{suite}/{task}/{seed}/{block}"
+        for suite, task in tasks
+        for block in range(-(-count // BLOCK))
+        if not _folder(suite, task, seed, block).is_dir()
+    ]
+    if not missing:
+        return
+    ensure_verified_sources()
+    count = min(usable_cores(), MAX_BUILDERS, len(missing))
+    shares = [share.tolist() for share in np.array_split(missing, count)]
+    failure = "Can't draw starts: {cause}. Check the free space in the cache and try again."
+    with ThreadPoolExecutor(count) as pool:
+        list(pool.map(lambda share: run_module(__name__, share, failure), shares))
+
+
+def drawn_start(suite: str, task: int, seed: int, number: int) -> Start:
+    """One of the starts that `prepare_starts` has drawn."""
+    return _block(suite, task, seed, number // BLOCK)[number % BLOCK]
+
+
+def _folder(suite: str, task: int, seed: int, block: int) -> Path:
+    return cache_root() / "starts-1" / f"{suite}-{task}-{seed}-{block}"
+
+
+@cache
+def _block(suite: str, task: int, seed: int, block: int) -> list[Start]:
+    content = (_folder(suite, task, seed, block) / "starts.json").read_bytes()
+    return msgspec.json.decode(content, type=list[Start])
+
+
+class _Sampler:
+    """Stock LIBERO, so it runs in our own subprocess."""
+
+    def __init__(self, suite: str, task: int) -> None:
+        from libero_rig.tasks.stock import StockTask
+
+        # The benchmark's starts were made with robosuite's noise on the arm's joints.
+        self._env = StockTask(suite, task).make_env(initialization_noise="default")
+        self._as_compiled = load_scene(suite, task).model
+
+    def fill(self, block_name: str, folder: Path) -> None:
+        starts = [self._draw(f"{block_name}/{index}") for index in range(BLOCK)]
+        (folder / "starts.json").write_bytes(msgspec.json.encode(starts))
+
+    def _draw(self, name: str) -> Start:
+        env, model = self._env, self._env.sim.model
+        # LIBERO places items on a fixture as if that still stood where it was compiled.
+        model.body_pos[:] = self._as_compiled.body_pos
+        model.body_quat[:] = self._as_compiled.body_quat
+        # A sequence seeds NumPy along another path than the manifest's whole numbers do.
+        env.seed(np.frombuffer(hashlib.sha256(name.encode()).digest(), "<u4"))
+        env.reset()
+        bodies = {fixture: env.env.obj_body_id[fixture] for fixture in env.env.fixtures_dict}
+        fixtures = {
+            fixture: (*model.body_pos[body].tolist(), *model.body_quat[body].tolist())
+            for fixture, body in bodies.items()
+        }
+        return Start(env.get_sim_state().tolist(), fixtures)
+
+
+if __name__ == "__main__":
+    sampler_of = lru_cache(maxsize=1)(_Sampler)
+    for block_name in sys.argv[1:]:
+        suite, *numbers = block_name.split("/")
+        task, seed, block = map(int, numbers)
+        fill = partial(sampler_of(suite, task).fill, block_name)
+        ensure_folder(_folder(suite, task, seed, block), fill)

@@ -1,0 +1,11 @@
+import pytest
+
+from tests.learning.support import SMALL, run
+
+
+@pytest.fixture(scope="session")
+def collected(tmp_path_factory):
+    """A folder with three disturbed demonstrations of one task, every step observed."""
+    folder = tmp_path_factory.mktemp("collected") / "demos"
+    run("collect", out=folder, tries=3, **SMALL)
+    return folder
