@@ -35,6 +35,8 @@ class Traits:
     privileged: bool = False
     # Episodes to keep in flight over all workers; None is one for each worker.
     in_flight: int | None = None
+    # How many queries its server answers at once.
+    batch_size: int = 1
     # Whether its checkpoint is for one of `suites`, and only the user knows which.
     single_suite: bool = False
 

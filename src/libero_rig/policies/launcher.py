@@ -1,6 +1,6 @@
 """Serve a Python policy to libero-rig from the policy's own environment.
 
-    python launcher.py FILE.py:NAME [--arg NAME=VALUE] [--port 8000]
+    python rig_launcher.py FILE.py:NAME [--arg NAME=VALUE] [--port 8000]
 
 This one file needs Python 3.8 or later and NumPy. libero-rig loads policies with it too, so a
 policy behaves the same in both places. `GET /` describes the policy, `POST /` is a query, and a
@@ -120,7 +120,7 @@ class Batcher:
                 batch.append(self._waiting.get())
             stopped = None in batch
             if calls := [call for call in batch if call]:
-                self._answer(*map(list, zip(*calls)))  # noqa: B905
+                self._answer(*map(list, zip(*calls)))
 
     def stop(self) -> None:
         self._waiting.put(None)

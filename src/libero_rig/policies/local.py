@@ -101,14 +101,18 @@ def from_object(target: Any, name: str | None, arguments: Mapping[str, Any]) -> 
     if isinstance(definition, functools.partial):
         definition, held = target.func, dict(enumerate(target.args)) | target.keywords
     if inspect.isfunction(definition):
-        held |= inspect.getclosurevars(definition).nonlocals
+        named = inspect.getclosurevars(definition)
+        held |= {**named.globals, **named.nonlocals}
         held |= dict(enumerate(definition.__defaults__ or (), start=len(held)))
     elif not inspect.isclass(definition):
         held |= getattr(getattr(definition, "__self__", definition), "__dict__", {})
         definition = definition if inspect.isroutine(definition) else type(definition)
-    # Such values tell two checkpoints apart; larger ones have no stable text.
-    settings = {str(k): v for k, v in held.items() if isinstance(v, str | int | float | Path)}
-    identity = _identity(definition.__qualname__, _code(definition), settings | dict(arguments))
+    # Such values tell two checkpoints apart. They may be secrets, so only their digest is kept.
+    settings = sorted(
+        f"{k}={v}" for k, v in held.items() if isinstance(v, str | int | float | Path)
+    )
+    code = _code(definition) + str(settings).encode()
+    identity = _identity(definition.__qualname__, code, arguments)
     return LocalSource(target, name or definition.__name__.strip("<>"), identity, arguments)
 
 

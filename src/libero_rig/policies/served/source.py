@@ -97,6 +97,7 @@ class ServedSource(PolicySource):
             cameras=tuple(camera for camera in CAMERA_NAMES.values() if camera in cameras),
             image_size=profile.image_size,
             in_flight=sum({server.url: _in_flight(server) for server in servers}.values()),
+            batch_size=min(map(_batch_size, servers)),
             single_suite=profile.server_per_suite and any(not s.suites for s in servers),
         )
 
@@ -204,8 +205,11 @@ class ServedPolicy(Policy):
 def _in_flight(server: Server) -> int:
     if server.exclusive:
         return 1
-    size = server.greeting.batch_size if server.greeting else 1
-    return min(max(BATCHES_IN_FLIGHT * size, MIN_IN_FLIGHT), MAX_IN_FLIGHT)
+    return min(max(BATCHES_IN_FLIGHT * _batch_size(server), MIN_IN_FLIGHT), MAX_IN_FLIGHT)
+
+
+def _batch_size(server: Server) -> int:
+    return max(1, server.greeting.batch_size) if server.greeting else 1
 
 
 def _note(server: Server) -> dict[str, Any]:

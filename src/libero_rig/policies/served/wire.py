@@ -4,14 +4,19 @@ import contextlib
 import functools
 import http.client
 import socket
+import ssl
 import threading
 import time
+from collections import deque
 from collections.abc import Iterator
+from typing import Any
 from urllib.parse import SplitResult
 
 import zmq
+from websockets.client import ClientProtocol
 from websockets.exceptions import WebSocketException
-from websockets.sync.client import connect
+from websockets.frames import DATA_OPCODES, CloseCode, Opcode
+from websockets.uri import parse_uri
 
 from libero_rig.policies.served.actions import ReplyError
 
@@ -37,35 +42,71 @@ def _dial(url: SplitResult, timeout_s: float) -> socket.socket:
 
 
 class WebSocket:
-    def __init__(self, url: SplitResult, timeout_s: float) -> None:
-        self._timeout_s = timeout_s
-        self._open = contextlib.ExitStack()
-        # Our own socket rules out proxies and redirects. No pings: inference blocks these servers.
-        opening = connect(
-            url.geturl(),
-            sock=_dial(url, timeout_s),
-            compression=None,
-            ping_interval=None,
-            open_timeout=timeout_s,
-            close_timeout=0.1,
-            max_size=MAX_REPLY_BYTES,
-        )
-        self._link = self._open.enter_context(opening)
+    """On the caller's thread: the library's own client adds a thread to each episode in flight.
 
-    def send(self, message: bytes) -> None:
-        # A server that has stopped reading would otherwise block a large request for ever.
-        with _deadline(self._link.socket, self._timeout_s):
-            self._link.send(message)
+    It sends no pings, which these servers can't answer while their model runs.
+    """
+
+    def __init__(self, url: SplitResult, timeout_s: float) -> None:
+        self._protocol = ClientProtocol(parse_uri(url.geturl()), max_size=MAX_REPLY_BYTES)
+        self._events: deque[Any] = deque()
+        self._socket, self._timeout_s = _dial(url, timeout_s), timeout_s
+        with contextlib.ExitStack() as undo:
+            undo.callback(self.close)
+            if url.scheme == "wss":
+                secure = ssl.create_default_context()
+                self._socket = secure.wrap_socket(self._socket, server_hostname=url.hostname)
+            self._socket.settimeout(None)
+            self._protocol.send_request(self._protocol.connect())
+            with _deadline(self._socket, timeout_s):
+                self._flush()
+                self._next_event()
+            if self._protocol.handshake_exc:
+                raise self._protocol.handshake_exc
+            undo.pop_all()
+
+    def send(self, *messages: bytes) -> None:
+        for message in messages:
+            self._protocol.send_binary(message)
+        with _deadline(self._socket, self._timeout_s):
+            self._flush()
 
     def receive(self) -> bytes:
-        message = self._link.recv(self._timeout_s)
-        if isinstance(message, str):
+        message, is_text = bytearray(), False
+        with _deadline(self._socket, self._timeout_s):
+            while True:
+                frame = self._next_event()
+                if frame.opcode in DATA_OPCODES:
+                    message += frame.data
+                    is_text |= frame.opcode == Opcode.TEXT
+                    if frame.fin:
+                        break
+        if is_text:
             # openpi sends a traceback, whose last line is the cause.
-            raise RefusalError(message.strip().rpartition("\n")[2])
-        return message
+            raise RefusalError(message.decode(errors="replace").strip().rpartition("\n")[2])
+        return bytes(message)
 
     def close(self) -> None:
-        self._open.close()
+        with contextlib.suppress(*LINK_ERRORS), self._socket:
+            self._socket.setblocking(False)
+            self._protocol.send_close(CloseCode.NORMAL_CLOSURE)
+            self._flush()
+
+    def _next_event(self) -> Any:
+        while not self._events:
+            if failure := self._protocol.handshake_exc or self._protocol.parser_exc:
+                raise ConnectionError(failure)
+            if self._protocol.close_rcvd or not (data := self._socket.recv(2**16)):
+                raise ConnectionError("it hung up")
+            self._protocol.receive_data(data)
+            self._events.extend(self._protocol.events_received())
+            # Answers to the server's pings.
+            self._flush()
+        return self._events.popleft()
+
+    def _flush(self) -> None:
+        if data := b"".join(self._protocol.data_to_send()):
+            self._socket.sendall(data)
 
 
 class Http:

@@ -84,8 +84,8 @@ class VlaEvalSession(Session):
             self.held.callback(self._end)
         self._in_step = False
         buffered = [UNDRAWN] * ((self.profile.options.chunk_size or 1) - 1)
-        numbers = [self._send("observation", payload) for payload in (request, *buffered)]
-        replies = [self._receive("action", number) for number in numbers]
+        first = self._send("observation", request, *buffered)
+        replies = [self._receive("action", number) for number in range(first, self._sent + 1)]
         self._in_step = True
         return np.vstack([find_actions(reply, self.profile.actions.keys) for reply in replies])
 
@@ -97,11 +97,15 @@ class VlaEvalSession(Session):
                 # That has no reply. This one's shows that the next episode can't overtake it.
                 self._receive("hello", self._send("hello", HELLO))
 
-    def _send(self, kind: str, payload: Mapping[str, Any]) -> int:
-        self._sent += 1
-        message = {"type": kind, "payload": payload, "seq": self._sent, "timestamp": time.time()}
-        self._link.send(msgspec.msgpack.encode(message, enc_hook=_encode))
-        return self._sent
+    def _send(self, kind: str, *payloads: Mapping[str, Any]) -> int:
+        """Gives the first message's number."""
+        first, self._sent = self._sent + 1, self._sent + len(payloads)
+        messages = (
+            {"type": kind, "payload": payload, "seq": number, "timestamp": time.time()}
+            for number, payload in enumerate(payloads, first)
+        )
+        self._link.send(*(msgspec.msgpack.encode(m, enc_hook=_encode) for m in messages))
+        return first
 
     def _receive(self, kind: str, number: int) -> dict[str, Any]:
         message = msgspec.msgpack.decode(self._link.receive(), type=dict)

@@ -1,0 +1,128 @@
+"""`libero-rig check`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from libero_rig.cli import options
+from libero_rig.cli.app import app
+from libero_rig.errors import InputError, RigError
+
+if TYPE_CHECKING:
+    from libero_rig.policies.probe import Estimate, Probe
+
+# Building a class anew for each episode is worth a word from this long.
+SLOW_BEGIN_S = 0.5
+
+
+@app.command()
+def check(
+    policy: options.Policy,
+    suites: options.Suites = None,
+    tasks: options.Tasks = None,
+    axes: options.Axes = None,
+    levels: options.Levels = None,
+    starts: options.Starts = options.ALL_STARTS,
+    name: options.Name = None,
+    servers: options.Servers = None,
+    arguments: options.Arguments = None,
+    wait_s: options.Wait = 0.0,
+    max_seconds: options.MaxSeconds = None,
+    renderer: options.Renderer = "cpu",
+    workers: options.Workers = None,
+    picture: Annotated[
+        Path, Option(metavar="FILE.png", help="Where to save what the model is shown.")
+    ] = Path("libero-rig-check.png"),
+) -> None:
+    """Query a policy, save what it is shown, and estimate a run's time."""
+    import dataclasses
+
+    from libero_rig.cache import usable_cores
+    from libero_rig.episode import Settings
+    from libero_rig.manifest import Manifest
+    from libero_rig.policies.probe import estimate, most_steps, probe_all
+    from libero_rig.policies.resolve import resolve_policy
+    from libero_rig.run.pool import require_count
+
+    if picture.suffix.lower() != ".png":
+        raise InputError(f"{picture} isn't a PNG, which keeps every pixel. End it with .png.")
+    require_count("workers", workers)
+    manifest, settings = Manifest(), Settings(max_seconds=max_seconds, renderer=renderer)
+    selection = options.selection(suites, tasks, axes, levels, starts)
+    manifest.keys(dataclasses.replace(selection, starts=min(starts, 1)))
+    given = options.parse_arguments(arguments)
+    source = resolve_policy(
+        policy, name=name or policy, servers=servers or (), arguments=given, wait_s=wait_s
+    )
+    with options.status("Querying the policy"), source.started() as source:
+        traits = source.traits()
+        chosen = suites or list(traits.suites[:1] if traits.single_suite else traits.suites)
+        traits.require_suites(chosen)
+        probes = list(probe_all(source, chosen, settings))
+    _show_request(probes[0].shown, picture)
+    _show_replies(probes, absolute=traits.absolute)
+
+    keys = manifest.keys(dataclasses.replace(selection, suites=chosen))
+    workers = workers or usable_cores()
+    steps = most_steps(manifest, keys, settings)
+    _show_estimate(estimate(probes, traits, steps, len(keys), workers), len(keys), workers)
+    if traits.in_flight is None and probes[0].begin_s > SLOW_BEGIN_S:
+        options.show(
+            f"Each episode takes {probes[0].begin_s:.1f} s to begin. "
+            "A class is built anew for each one unless it has a reset() method."
+        )
+
+
+def _show_request(shown: dict[str, Any], path: Path) -> None:
+    import numpy as np
+
+    from libero_rig.policies.picture import flattened, picture_of
+
+    options.show("The model is given:")
+    for key, value in flattened(shown):
+        text = f"{value.dtype} {value.shape}" if isinstance(value, np.ndarray) else repr(value)
+        if np.ndim(value) == 1 and len(value) <= 20:
+            text += " " + _numbers(value)
+        options.show(f"  {key}: {text}")
+    if picture := picture_of(shown):
+        picture.save(path)
+        options.show(f"Its images are saved, pixel for pixel, in {path}.")
+
+
+def _show_replies(probes: list["Probe"], *, absolute: bool) -> None:
+    import numpy as np
+
+    from libero_rig.policies.symptoms import symptoms
+
+    for probe in probes:
+        actions = np.concatenate(probe.chunks)
+        if not np.isfinite(actions).all():
+            raise RigError(
+                f"{probe.where} gave actions that aren't finite, which fail an episode. "
+                "Check the model's precision and its action statistics."
+            )
+        options.show(
+            f"{probe.where} on {probe.suite}: {len(probe.chunks)} valid replies of "
+            f"{probe.chunk_steps:g} steps, in {probe.query_s * 1000:,.1f} ms each.",
+            f"  First action ({'absolute' if absolute else 'delta'}): {_numbers(actions[0])}",
+            *(f"  Warning: {s}" for s in symptoms([actions], absolute=absolute, whole=False)),
+        )
+
+
+def _show_estimate(estimate: "Estimate", episodes: int, workers: int) -> None:
+    text = f"{episodes:,} episodes on {workers} workers would take {_span(estimate.total_s)}"
+    if _span(estimate.batched_s) != _span(estimate.total_s):
+        text += f" (down to {_span(estimate.batched_s)} with batching)"
+    options.show(f"{text} if all ran to their time limit. Successes end sooner.")
+
+
+def _numbers(values: Any) -> str:
+    return f"[{' '.join(f'{value:.3f}' for value in values)}]"
+
+
+def _span(seconds: float) -> str:
+    for unit, size in (("days", 86400), ("hours", 3600), ("minutes", 60)):
+        if seconds >= 2 * size:
+            return f"about {seconds / size:.{1 if seconds < 10 * size else 0}f} {unit}"
+    return f"about {max(seconds, 1):.0f} s"

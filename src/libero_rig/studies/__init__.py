@@ -1,0 +1,1 @@
+"""Studies: each is a plan of episodes and a reading of their results."""

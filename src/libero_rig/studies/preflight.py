@@ -1,0 +1,151 @@
+"""The paper's check before a run: does the policy reach its published rate on the nominal rig?"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+from scipy.special import bdtr
+
+from libero_rig.episode import Settings
+from libero_rig.errors import InputError, require_name
+from libero_rig.manifest import Manifest, Selection
+from libero_rig.policies.base import PolicySource
+from libero_rig.policies.served.profile import MODELS, Published, load_profile
+from libero_rig.policies.served.source import ServedSource
+from libero_rig.policies.symptoms import symptoms
+from libero_rig.run.folder import RunFolder
+from libero_rig.run.jobs import Job
+from libero_rig.run.records import Row
+from libero_rig.run.resources import Resources
+from libero_rig.run.runner import run_jobs
+from libero_rig.suites import BUDGET_S, NOMINAL, NOMINAL_HZ, SUITES
+
+VARIANT = "preflight"
+# The paper's; it stands in for the rate of a policy with none published.
+GUIDELINE = 0.85
+# A suite falls short when a policy this close to its published rate would seldom score so low.
+MARGIN = 0.03
+SELDOM = 0.01
+
+UNSEEN_CAUSES = (
+    "The images may be flipped or ordered unlike the training data; `libero-rig check` saves them.",
+    "The state may be laid out otherwise: a negated quaternion, or the hand's pose for the grip's.",
+    "The server may hold another checkpoint or action statistics, or run more steps per query.",
+)
+
+
+@dataclass(frozen=True)
+class SuiteResult:
+    suite: str
+    successes: int
+    episodes: int
+    max_steps: int
+    published: float | None
+    # Successes that came too late for a scored run.
+    late: int
+
+    @property
+    def rate(self) -> float:
+        return self.successes / self.episodes
+
+    @property
+    def falls_short(self) -> bool:
+        least = GUIDELINE if self.published is None else max(self.published - MARGIN, 0.0)
+        return bool(bdtr(self.successes, self.episodes, least) < SELDOM)
+
+
+@dataclass(frozen=True)
+class Preflight:
+    suites: list[SuiteResult]
+    # The likely causes of a gap, most specific first; empty if there is none.
+    causes: list[str]
+
+    @property
+    def rate(self) -> float:
+        return sum(s.successes for s in self.suites) / sum(s.episodes for s in self.suites)
+
+
+def parse_published(text: str) -> Published:
+    """From a model's name, or one percentage for every suite."""
+    try:
+        percent = float(text.strip().removesuffix("%"))
+    except ValueError:
+        return load_profile(require_name("model", text, MODELS)).published
+    if not 1 < percent <= 100:
+        raise InputError(f"--published {text} isn't a percentage. Write 97 for 97%.")
+    return Published(dict.fromkeys(SUITES, percent))
+
+
+def preflight(
+    source: PolicySource,
+    selection: Selection,
+    *,
+    published: Published | None = None,
+    out: Path | None = None,
+    renderer: str = "cpu",
+    resources: Resources | None = None,
+) -> Preflight:
+    """Run with the time limits and settling that the rates were published with."""
+    if published is None:
+        published = source.profile.published if isinstance(source, ServedSource) else Published()
+    manifest = Manifest()
+    nominal = Selection(selection.suites, selection.tasks, [NOMINAL], (), selection.starts)
+    keys = manifest.keys(nominal)
+    with source.started() as source, TemporaryDirectory(prefix="libero-rig-") as scratch:
+        traits = source.traits()
+        suites = [suite for suite in SUITES if suite in (selection.suites or traits.suites)]
+        traits.require_suites(suites)
+        settings = {suite: _settings(published, suite, renderer) for suite in suites}
+        # Suites take turns, so that each one's server has work.
+        keys = sorted((k for k in keys if k.suite in suites), key=lambda k: (k.task, k.start))
+        jobs = [Job(manifest.entry(key), settings[key.suite], VARIANT) for key in keys]
+        path = out or Path(scratch)
+        rows = run_jobs(source, jobs, path, resources, settings=Settings(renderer=renderer))
+        results = [_tally(suite, rows, published) for suite in suites]
+        short = [result.suite for result in results if result.falls_short]
+        folder = RunFolder(path)
+        failures = [folder.trace(r).actions for r in rows if r.suite in short and not r.success]
+    return Preflight(results, _causes(results, failures, absolute=traits.absolute))
+
+
+def _max_steps(published: Published, suite: str) -> int:
+    return published.max_steps.get(suite, round(BUDGET_S[suite] * NOMINAL_HZ))
+
+
+def _settings(published: Published, suite: str, renderer: str) -> Settings:
+    return Settings(
+        max_seconds=_max_steps(published, suite) / NOMINAL_HZ,
+        settle_steps=published.settle_steps,
+        settle_gripper=published.settle_gripper,
+        renderer=renderer,
+    )
+
+
+def _tally(suite: str, rows: Sequence[Row], published: Published) -> SuiteResult:
+    own = [row for row in rows if row.suite == suite]
+    steps = [row.steps for row in own if row.success]
+    percent = published.percent.get(suite)
+    return SuiteResult(
+        suite,
+        successes=len(steps),
+        episodes=len(own),
+        max_steps=_max_steps(published, suite),
+        published=None if percent is None else percent / 100,
+        late=sum(count > BUDGET_S[suite] * NOMINAL_HZ for count in steps),
+    )
+
+
+def _causes(
+    results: Sequence[SuiteResult], failures: Sequence[np.ndarray], *, absolute: bool
+) -> list[str]:
+    if not failures:
+        return []
+    causes = symptoms(failures, absolute=absolute, whole=True)
+    if fine := [result.suite for result in results if not result.falls_short]:
+        causes.append(
+            f"It works on {', '.join(fine)}, so the other suites may need a checkpoint or action "
+            "statistics of their own: give each a --server SUITE=URL."
+        )
+    return causes or list(UNSEEN_CAUSES)

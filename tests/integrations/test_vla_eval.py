@@ -1,0 +1,42 @@
+"""The real `vla-eval run`, with our benchmark class."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import yaml
+
+from libero_rig.integrations.vla_eval import RigBenchmark
+from libero_rig.policies.picture import flattened
+from tests.policies import servers
+from tests.policies.models import KEY, Playback, played
+
+EXAMPLE = Path(__file__).parents[2] / "examples" / "vla_eval.yaml"
+
+
+def test_it_completes_a_perturbed_episode_and_shows_the_model_what_we_would(tmp_path):
+    key = KEY._replace(axis="camera_position", level=3)
+    theirs, ours, starts = Playback("vla-eval"), Playback("vla-eval"), []
+    config = yaml.safe_load(EXAMPLE.read_text())
+    config["benchmarks"][0]["episodes_per_task"] = 1
+    config["benchmarks"][0]["params"].update(suite=key.suite, tasks=[key.task])
+    with servers.harness(theirs, log=starts, chunk_size=8) as config["server"]["url"]:
+        (tmp_path / "config.yaml").write_text(yaml.safe_dump(config))
+        command = [Path(sys.executable).with_name("vla-eval"), "run", "--config", "config.yaml"]
+        subprocess.run([*command, "--no-docker"], cwd=tmp_path, check=True, timeout=600)
+    with servers.harness(ours, chunk_size=8) as url:
+        episode = played("vla-eval", url, key, chunk_size="8")
+
+    (result,) = (json.loads(p.read_text()) for p in tmp_path.glob("results/*aggregate.json"))
+    (outcome,) = result["tasks"][0]["episodes"]
+    assert outcome["metrics"]["success"] and outcome["steps"] == episode.steps
+    for one, other in zip(theirs.requests, ours.requests, strict=True):
+        np.testing.assert_equal(dict(flattened(one)), dict(flattened(other)))
+    assert sorted(starts[0]["task"]) == ["episode_idx", "name", "suite", "task_id"]
+
+
+def test_the_step_limit_follows_the_control_rate():
+    benchmark = RigBenchmark(KEY.suite, "control_rate", 5, tasks=[KEY.task])
+    assert benchmark.get_metadata()["max_steps"] == 2600
