@@ -60,6 +60,9 @@ class Engine(NamedTuple):
     body_mat: np.ndarray
     site_pos: np.ndarray
     site_mat: np.ndarray
+    # After each iteration of the last solve.
+    solver_gradients: np.ndarray
+    solver_iterations: np.ndarray
     warning_counts: np.ndarray
     contact_count: np.ndarray
     contacts: np.ndarray
@@ -86,6 +89,8 @@ def bind(model: mujoco.MjModel, data: mujoco.MjData) -> Engine:
         body_mat=data.xmat,
         site_pos=data.site_xpos,
         site_mat=data.site_xmat,
+        solver_gradients=data.solver.gradient,
+        solver_iterations=data.solver_niter,
         warning_counts=data.warning.number,
         contact_count=_view(energy + _NCON_OFFSET, np.dtype("i4"), 1),
         contacts=_view(arena, CONTACT, model.narena // CONTACT.itemsize),

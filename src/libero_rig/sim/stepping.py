@@ -23,6 +23,8 @@ from libero_rig.sim.engine import (
 SUBSTEP_HZ = 500
 # A smaller change from one substep to the next gains the solver less than its tolerance.
 STEADY_TORQUE_NM = 5e-3
+# From here, solving again could only stir the rounding.
+CONVERGED_GRADIENT = 1e-11
 
 SAMPLE = np.dtype(
     [
@@ -122,7 +124,9 @@ def _warm_solver(machine: Machine) -> None:
         mj_fwdActuation(engine.model, engine.data)
         mj_fwdAcceleration(engine.model, engine.data)
         mj_fwdConstraint(engine.model, engine.data)
-        mj_fwdConstraint(engine.model, engine.data)
+        iterations = engine.solver_iterations[0]
+        if iterations and engine.solver_gradients[iterations - 1] > CONVERGED_GRADIENT:
+            mj_fwdConstraint(engine.model, engine.data)
         _swap(engine.ctrl, machine.last_ctrl)
 
 
