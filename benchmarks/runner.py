@@ -25,6 +25,11 @@ def own_cpu_s(pid: int) -> float:
     return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 
 
+def machine_idle_s() -> float:
+    idle, waiting = Path("/proc/stat").read_text().split()[4:6]
+    return (int(idle) + int(waiting)) / os.sysconf("SC_CLK_TCK")
+
+
 def idle_share(rows: list[Row], workers: int, window: tuple[float, float]) -> float:
     """The part of the workers' time in the window that lay between episodes."""
     opens, closes = window
@@ -64,7 +69,7 @@ def main(task: str) -> None:
     cores = usable_cores()
     with tempfile.TemporaryDirectory() as out:
         words = ["run", "scripted", "--out", out, "--task", task, "--starts", "1"]
-        launched, samples = time.time(), []
+        launched, idle_before_s, samples = time.time(), machine_idle_s(), []
         run = subprocess.Popen(
             [sys.executable, "-m", "libero_rig", *words], stdout=subprocess.DEVNULL
         )
@@ -72,6 +77,7 @@ def main(task: str) -> None:
             samples.append((time.time(), own_cpu_s(run.pid)))
             time.sleep(0.1)
         wall_s, usage = time.time() - launched, resource.getrusage(resource.RUSAGE_CHILDREN)
+        idle = (machine_idle_s() - idle_before_s) / (os.cpu_count() * wall_s)
         folder = RunFolder(out)
         rows = list(folder.scored())
         assert run.returncode == 0 and len(rows) == 214
@@ -86,9 +92,8 @@ def main(task: str) -> None:
     episode_s = sum(row.wall_s for row in rows) / len(rows)
     print(f"{len(rows)} episodes on {cores} cores in {wall_s:.1f} s, {episode_s:.2f} s each")
     print(f"First episode began after {begins[0] - launched:.2f} s")
-    print(
-        f"Cores busy, from launch to exit: {(usage.ru_utime + usage.ru_stime) / cores / wall_s:.1%}"
-    )
+    busy = (usage.ru_utime + usage.ru_stime) / cores / wall_s
+    print(f"From launch to exit the run kept the cores {busy:.1%} busy; they idled {idle:.1%}")
     print(
         f"Scheduling and storing: {coordinating + between + recording:.2%} (coordinator "
         f"{coordinating:.2%}, between episodes {between:.2%}, checkpoints {recording:.2%})"

@@ -61,6 +61,15 @@ def test_a_script_needs_no_main_guard(tmp_path):
     assert printed == "top\n0.0 4\n"
 
 
+@pytest.mark.slow
+def test_a_policys_neighbours_cannot_shadow_the_simulators_imports(tmp_path):
+    (tmp_path / "mujoco.py").write_text("raise SystemExit(1)")
+    (tmp_path / "mine.py").write_text("def act(observation): return [0] * 7")
+    one = SMALL | {"axis": "nominal", "task": 0, "starts": 1}
+    done = call("run", f"{tmp_path}/mine.py:act", out=tmp_path / "run", **one)
+    assert done.returncode == 0, done.stderr
+
+
 def test_resuming_runs_nothing_twice_and_wider_filters_add(own_run):
     before, rows = contents(own_run), set(RunFolder(own_run).rows())
     assert set(libero_rig.evaluate(policy("wander"), own_run, **SMALL).rows) == rows

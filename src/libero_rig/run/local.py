@@ -6,6 +6,7 @@ however that dies, along with anything that the policy started.
 """
 
 import contextlib
+import importlib
 import os
 import signal
 import socket
@@ -15,6 +16,7 @@ import threading
 from collections.abc import Callable
 from multiprocessing.connection import Connection
 from queue import SimpleQueue
+from typing import Any
 
 from libero_rig.cache import usable_cores
 from libero_rig.run.worker import Assignment, Died, Inbox, Message, serve
@@ -23,6 +25,8 @@ from libero_rig.run.worker import Assignment, Died, Inbox, Message, serve
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 EXIT_GRACE_S = 5.0
 _START = "import sys; sys.path[:] = sys.argv[2:]; from libero_rig.run.local import main; main()"
+# From before a policy's folder joins it, whose files could shadow what the simulator imports.
+_OWN_PATH = tuple(map(str, sys.path))
 
 
 class LocalWorker:
@@ -32,11 +36,11 @@ class LocalWorker:
         ours, theirs = socket.socketpair()
         with theirs:
             self._process = subprocess.Popen(
-                [sys.executable, "-u", "-c", _START, str(theirs.fileno()), *map(str, sys.path)],
+                [sys.executable, "-u", "-c", _START, str(theirs.fileno()), *_OWN_PATH],
                 stdin=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
                 env=environment,
-                start_new_session=True,
+                process_group=0,
             )
         self._connection = _connection(ours)
         self._listener = threading.Thread(
@@ -63,7 +67,7 @@ class LocalWorker:
     def _listen(self, assignment: Assignment, report: Callable[[Message], None]) -> None:
         try:
             with contextlib.suppress(EOFError, OSError):
-                self._connection.send(assignment)
+                self._connection.send((sys.path, assignment))
                 # A child of the policy's may hold the socket open after the worker has died.
                 while (has_message := self._connection.poll(1)) or self._process.poll() is None:
                     if has_message:
@@ -101,7 +105,7 @@ def main() -> None:
     inbox: Inbox = SimpleQueue()
     sending = threading.Lock()
 
-    def receive() -> Assignment | bytes | None:
+    def receive() -> Any:
         with contextlib.suppress(EOFError, OSError):
             return connection.recv()
         os.killpg(0, signal.SIGKILL)
@@ -109,7 +113,7 @@ def main() -> None:
 
     def listen() -> None:
         while True:
-            inbox.put(receive())  # type: ignore[arg-type]
+            inbox.put(receive())
 
     def send(message: Message) -> None:
         with sending:
@@ -118,7 +122,8 @@ def main() -> None:
             except OSError:
                 os.killpg(0, signal.SIGKILL)
 
-    assignment = receive()
-    assert isinstance(assignment, Assignment)
+    path, assignment = receive()
     threading.Thread(target=listen, daemon=True).start()
+    importlib.import_module("libero_rig.episode")
+    sys.path[:] = path
     serve(assignment, inbox, send)

@@ -38,13 +38,13 @@ class Shard(NamedTuple):
 
 
 def deal(keys: Sequence[Key], shards: int) -> dict[Key, int]:
-    """The shard that takes each episode. Every shard gets about the same simulated time."""
-    alike = sorted(keys, key=lambda k: (k.start, -BUDGET_S[k.suite], k.task, k.axis, k.level))
+    """The shard that takes each episode. All get even parts of each condition and task."""
+    alike = sorted(keys, key=lambda k: (-BUDGET_S[k.suite], k.axis, k.level, k.task, k.start))
     loads_s, takers = [0.0] * shards, {}
     for first in range(0, len(alike), shards):
         # Each shard gets one of these neighbours. The deal starts at a scattered place,
-        # or one shard could get the same level every time.
-        hand = sorted(alike[first : first + shards], key=lambda key: -BUDGET_S[key.suite])
+        # or one shard could get the same direction every time.
+        hand = alike[first : first + shards]
         turn = int.from_bytes(hashlib.sha256(str(first).encode()).digest()[:4]) % shards
         seats = [*range(turn, shards), *range(turn)]
         if hand[0].suite != hand[-1].suite or len(hand) < shards:
