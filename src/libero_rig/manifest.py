@@ -48,6 +48,18 @@ class Selection:
     levels: Sequence[int] = ()
     # How many starts to take, from the first.
     starts: int = len(STARTS)
+    # If set, each task keeps only this many of those: the first in its own order of turns.
+    rounds: int | None = None
+
+    def starts_of(self, task: int) -> list[int]:
+        count = require_index("count of starts", self.starts, range(1, len(STARTS) + 1))
+        return [k for k in range(count) if turn_of(task, k, count) < (self.rounds or count)]
+
+
+def turn_of(task: int, start: int, starts: int) -> int:
+    """When a task comes to a start. Tasks begin at different ones, so a round mixes directions."""
+    first = start - start % len(DIRECTIONS)
+    return first + (start - first - task) % min(len(DIRECTIONS), starts - first)
 
 
 class Manifest:
@@ -59,7 +71,7 @@ class Manifest:
         selection = selection or Selection()
         suites = {require_name("suite", suite, SUITES) for suite in selection.suites or SUITES}
         tasks = sorted({require_index("task", task, TASKS) for task in selection.tasks or TASKS})
-        count = require_index("count of starts", selection.starts, range(1, len(STARTS) + 1))
+        starts = {task: selection.starts_of(task) for task in tasks}
         conditions = self._conditions(selection, suites)
         return [
             Key(suite, task, axis, level, start)
@@ -68,7 +80,7 @@ class Manifest:
             for axis, level in conditions
             if axis == NOMINAL or suite in FAULTS[axis].suites
             for task in tasks
-            for start in range(count)
+            for start in starts[task]
         ]
 
     def entry(self, key: Key) -> Entry:

@@ -95,10 +95,10 @@ class Tally:
     def policies(self) -> tuple[str, ...]:
         return tuple(sorted(self._states))
 
-    def plan(self, policy: str, cell: tuple[str, int, str, int], starts: int) -> None:
-        """Count a suite, task, axis and level's first starts as missing until they are added."""
-        states = np.asarray(self._cell(policy, *cell))[:starts]
-        np.maximum(states, np.uint8(State.MISSING), out=states)
+    def plan(self, policy: str, cell: tuple[str, int, str, int], starts: list[int]) -> None:
+        """Count these starts of a suite, task, axis and level as missing until they are added."""
+        states = np.asarray(self._cell(policy, *cell))
+        states[starts] = np.maximum(states[starts], np.uint8(State.MISSING))
         self._planned.add(policy_name(policy))
 
     def add(self, rows: Iterable[Sequence[Any]]) -> None:

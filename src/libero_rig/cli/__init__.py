@@ -1,6 +1,7 @@
 """The `libero-rig` command. Commands parse, call and print, and import what they need when run."""
 
 import importlib
+import io
 import pkgutil
 import sys
 
@@ -10,6 +11,9 @@ from libero_rig.errors import RigError
 
 
 def main() -> None:
+    # Units such as ° and ± must not crash a terminal that can't show them.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
     for module in pkgutil.iter_modules(commands.__path__):
         importlib.import_module(f"{commands.__name__}.{module.name}")
     try:

@@ -1,7 +1,9 @@
 """Options and output that commands share. Importing this loads nothing heavy."""
 
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+import signal
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -69,6 +71,9 @@ MaxSeconds = Annotated[
 LaddersFile = Annotated[
     Path | None, Option("--ladders", metavar="FILE", help="Your own fault sizes, as TOML.")
 ]
+Share = Annotated[
+    float, Option("--share", metavar="X", help="The share of nominal success that must be kept.")
+]
 Renderer = Annotated[
     str, Option("--renderer", metavar="NAME", help="cpu, or gl for MuJoCo's OpenGL.")
 ]
@@ -115,3 +120,22 @@ def progress(label: str, total: int) -> AbstractContextManager[Callable[..., Non
     from libero_rig.run.progress import progress
 
     return progress(label, total)
+
+
+@contextmanager
+def stoppable() -> Iterator[None]:
+    """A scheduler's SIGTERM stops the run as Ctrl-C does."""
+
+    def interrupt(number: int, _: Any) -> None:
+        raise KeyboardInterrupt(number)
+
+    previous = signal.signal(signal.SIGTERM, interrupt)
+    try:
+        yield
+    except KeyboardInterrupt as stop:
+        print(
+            "Stopped. Finished episodes are stored; repeat the command to resume.", file=sys.stderr
+        )
+        sys.exit(128 + (stop.args[0] if stop.args else signal.SIGINT))
+    finally:
+        signal.signal(signal.SIGTERM, previous)

@@ -9,13 +9,14 @@ from importlib.metadata import version
 from pathlib import Path
 
 import msgspec
-from rich.console import RenderableType
+from rich.console import Group, RenderableType
 
 from libero_rig.analysis import Findings, Method, analyze
 from libero_rig.analysis.samples import DEFAULT
 from libero_rig.errors import require_index, require_name
 from libero_rig.report import figures, page, sentences, tables, terminal
 from libero_rig.report.audits import Audits, shipped_audits
+from libero_rig.report.rigs import RigResult, rig_results
 from libero_rig.report.sources import Study, read_sources
 from libero_rig.report.table_file import Layout
 from libero_rig.report.view import View, views
@@ -28,6 +29,7 @@ JSON_FORMAT = 1
 class Report:
     study: Study
     findings: Findings
+    rigs: Sequence[RigResult] = ()
 
     @classmethod
     def of(
@@ -43,7 +45,8 @@ class Report:
         if level is not None:
             require_index("level", level, LEVELS)
         study = read_sources(sources, Layout(columns or {}, fill or {}), ladders)
-        return cls(study, analyze(study.outcomes, study.ladders, level, method))
+        rigs = [rig for item in study.rig_rows.items() for rig in rig_results(*item, method)]
+        return cls(study, analyze(study.outcomes, study.ladders, level, method), rigs)
 
     @cached_property
     def views(self) -> Sequence[View]:
@@ -54,10 +57,11 @@ class Report:
         return shipped_audits(self.study)
 
     def __rich__(self) -> RenderableType:
-        return terminal.summary(self.study, self.findings, self.views)
+        summary = terminal.summary(self.study, self.findings, self.views)
+        return Group(summary, *map(terminal.rig_table, self.rigs))
 
     def html(self) -> str:
-        return page.page(self.study, self.findings, self.views, self.audits)
+        return page.page(self.study, self.findings, self.views, self.audits, self.rigs)
 
     def json(self) -> str:
         """An estimate that doesn't exist is null."""
@@ -65,6 +69,7 @@ class Report:
             "format": JSON_FORMAT,
             "version": version("libero-rig"),
             **vars(self.findings),
+            "rigs": self.rigs,
             "cautions": sentences.cautions(self.study, self.findings),
             "audits": {
                 "solvability": self.audits.solvability,

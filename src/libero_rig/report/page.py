@@ -17,6 +17,7 @@ from libero_rig.faults import FAULTS, load_ladders
 from libero_rig.report import figures, sentences, words
 from libero_rig.report.audits import Audits
 from libero_rig.report.episodes import episode_data
+from libero_rig.report.rigs import RigResult
 from libero_rig.report.sources import Study
 from libero_rig.report.view import View, in_physical_order
 from libero_rig.suites import LEVELS
@@ -25,7 +26,13 @@ TEMPLATES = Path(__file__).with_name("templates")
 PICTURES = Path(__file__).parents[1] / "data" / "pictures"
 
 
-def page(study: Study, findings: Findings, views: Sequence[View], audits: Audits) -> str:
+def page(
+    study: Study,
+    findings: Findings,
+    views: Sequence[View],
+    audits: Audits,
+    rigs: Sequence[RigResult],
+) -> str:
     script = (TEMPLATES / "page.js").read_text(encoding="utf-8")
     axes = list(dict.fromkeys(axis for view in views for axis in view.grid))
     return (
@@ -36,6 +43,7 @@ def page(study: Study, findings: Findings, views: Sequence[View], audits: Audits
             findings=findings,
             views=views,
             audits=audits,
+            rigs=rigs,
             several=len(views) > 1,
             policy_views=[view for view in views if view.policy is not None],
             axes=axes,

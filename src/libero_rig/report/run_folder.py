@@ -9,6 +9,7 @@ from libero_rig.analysis.outcomes import Tally
 from libero_rig.report.terms import Terms
 from libero_rig.run.folder import RunFolder
 from libero_rig.run.records import one_line, short_digest
+from libero_rig.suites import TASKS
 
 CAUSES_SHOWN = 5
 
@@ -27,8 +28,9 @@ def add_run(folder: RunFolder, tally: Tally, terms: Terms) -> Incidents:
     suites: dict[str, None] = {}
     for selection in {repr(s.selection): s.selection for s in folder.sessions()}.values():
         if selection:
+            starts = [selection.starts_of(task) for task in TASKS]
             for key in manifest.keys(dataclasses.replace(selection, starts=1)):
-                tally.plan(run.policy, key[:4], selection.starts)
+                tally.plan(run.policy, key[:4], starts[key.task])
                 suites[key.suite] = None
     stated = {
         "ladders_digest": terms.know(manifest.ladders),

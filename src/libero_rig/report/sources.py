@@ -14,6 +14,8 @@ from libero_rig.report.run_folder import add_run, provenance
 from libero_rig.report.table_file import Layout, add_table
 from libero_rig.report.terms import Terms
 from libero_rig.run.folder import RunFolder
+from libero_rig.run.records import Row
+from libero_rig.run.rigs import PREFIX
 
 RUN, TABLE = "run folder", "table"
 
@@ -38,6 +40,8 @@ class Study:
     sources: list[Source]
     # For each failure in `outcomes.states`, the index of its source.
     origins: np.ndarray
+    # By policy, the nominal and rig episodes of run folders that hold a user's rig.
+    rig_rows: dict[str, list[Row]]
 
 
 def read_sources(
@@ -47,8 +51,9 @@ def read_sources(
     sources: list[Source] = []
     # How many sources had been read while each episode was not yet a failure.
     origins: dict[str, np.ndarray] = {}
+    rig_rows: dict[str, list[Row]] = {}
     for path in map(Path, paths):
-        sources.append(_add(path, layout or Layout(), tally, terms))
+        sources.append(_add(path, layout or Layout(), tally, terms, rig_rows))
         for policy in tally.policies:
             not_yet = tally.states_of(policy) != State.FAILURE
             origins[policy] = origins.get(policy, np.int32(len(sources) - 1)) + not_yet
@@ -62,10 +67,13 @@ def read_sources(
         ),
         sources=sources,
         origins=np.stack([origins[policy] for policy in outcomes.policies]),
+        rig_rows=rig_rows,
     )
 
 
-def _add(path: Path, layout: Layout, tally: Tally, terms: Terms) -> Source:
+def _add(
+    path: Path, layout: Layout, tally: Tally, terms: Terms, rig_rows: dict[str, list[Row]]
+) -> Source:
     if not path.exists():
         raise InputError(f"There is no {path}. Give a run folder or a table of episodes.")
     if not path.is_dir():
@@ -77,6 +85,9 @@ def _add(path: Path, layout: Layout, tally: Tally, terms: Terms) -> Source:
         incidents = add_run(folder, tally, terms)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
+    if any(variant.startswith(PREFIX) for variant in folder.variants()):
+        rows = rig_rows.setdefault(policy_name(folder.provenance.policy), [])
+        rows += (row for row in folder.rows() if row.variant or not row.level)
     return Source(
         # The replay command must work from any folder.
         path=str(path.absolute()),

@@ -20,6 +20,7 @@ from libero_rig.analysis.findings import Count
 from libero_rig.analysis.tolerance import passes
 from libero_rig.faults import FAULTS, Ladders
 from libero_rig.report import sentences, words
+from libero_rig.report.rigs import RigResult
 from libero_rig.report.sources import Study
 from libero_rig.report.view import View
 from libero_rig.suites import NOMINAL
@@ -53,7 +54,7 @@ def _profile(
     if not levels:
         return
     criterion = "relative" if nominal and nominal.rate else "absolute"
-    table = _table("Success, %")
+    table = new_table("Success, %")
     for level in levels:
         table.add_column(f"L{level}", justify="right")
     table.add_column("Tolerates")
@@ -74,6 +75,29 @@ def _cell(row: Rate | None, criterion: str) -> Text:
     return Text(
         "*" * row.partial + words.percent(row.rate), "" if passes(row, criterion) else "bold red"
     )
+
+
+def rig_table(rig: RigResult) -> RenderableType:
+    found = rig.found
+    table = new_table("", "Success (95% interval)", "Against nominal, points")
+    table.add_row("Nominal", words.with_interval(found.nominal))
+    for name, effect in rig.effects():
+        table.add_row(
+            Text(name), words.with_interval(effect.rate), words.points(effect.against_nominal)
+        )
+    if found.interaction:
+        table.add_row("If independent", f"{found.independent:.1%}")
+    count = words.counted(
+        found.episodes, "start"
+    ) + f", {rig.set_aside:,} episodes set aside" * bool(rig.set_aside)
+    title = f"\n{words.printable(rig.policy)} on the rig {rig.name}"
+    parts: list[RenderableType] = [
+        Text.assemble((title, "bold"), f" ({count}): {'; '.join(rig.faults.values())}"),
+        table,
+    ]
+    if found.interaction:
+        parts.append(Text(f"Interaction: {words.points(found.interaction)} points. {rig.verdict}"))
+    return Group(*parts)
 
 
 def summary(study: Study, findings: Findings, views: Sequence[View]) -> RenderableType:
@@ -107,7 +131,7 @@ def _worst(view: View) -> Iterator[Text]:
 
 
 def _policy_table(views: Sequence[View]) -> Table:
-    table = _table("Policy", "Episodes", "Nominal", "Worst faults (what it tolerates)")
+    table = new_table("Policy", "Episodes", "Nominal", "Worst faults (what it tolerates)")
     for view in views:
         table.add_row(
             Text(view.name),
@@ -119,7 +143,7 @@ def _policy_table(views: Sequence[View]) -> Table:
 
 
 def _pooled_table(view: View) -> Table:
-    table = _table("Pooled", "Success (95% interval)", "Share of nominal", "Episodes")
+    table = new_table("Pooled", "Success (95% interval)", "Share of nominal", "Episodes")
     for level, row in next(iter(view.pooled.values()), {}).items():
         kept = words.with_interval(row.ratio) if row.ratio else ""
         name = f"level {level}" if level else NOMINAL
@@ -127,7 +151,7 @@ def _pooled_table(view: View) -> Table:
     return table
 
 
-def _table(*headers: str) -> Table:
+def new_table(*headers: str) -> Table:
     # Folded, a long name is never cut short.
     columns = (Column(header, overflow="fold") for header in headers)
     return Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)

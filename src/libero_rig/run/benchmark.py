@@ -9,18 +9,21 @@ from typing import Any
 from libero_rig.episode import Settings
 from libero_rig.errors import InputError
 from libero_rig.faults import Ladders, load_ladders
+from libero_rig.faults.rigfile import RigFile, load_rig
 from libero_rig.manifest import Key, Manifest, Selection
 from libero_rig.policies.base import PolicySource, Traits
 from libero_rig.policies.play import settings_for
 from libero_rig.policies.resolve import resolve_policy
 from libero_rig.render import RENDERERS
+from libero_rig.run.budget import Budget, spend, within_episodes
 from libero_rig.run.jobs import Job
 from libero_rig.run.order import Shard, in_work_order
 from libero_rig.run.records import EpisodeId, Row
 from libero_rig.run.resources import Resources, is_served
-from libero_rig.run.runner import Plan, require_scores, run_plan
+from libero_rig.run.rigs import part_for, rig_episodes
+from libero_rig.run.runner import Plan, require_scores, run_folder, run_plan
 from libero_rig.run.writer import existing_run
-from libero_rig.suites import STARTS
+from libero_rig.suites import NOMINAL, STARTS, SUITES
 
 # OpenGL takes a second to change task, so it stays with each for this many episodes.
 GL_VISIT_EPISODES = 32
@@ -58,6 +61,9 @@ def evaluate(
     axis: str | Iterable[str] = (),
     level: int | Iterable[int] = (),
     starts: int = len(STARTS),
+    rig: Path | str | None = None,
+    episodes: int | None = None,
+    hours: float | None = None,
     name: str | None = None,
     server: str | Iterable[str] = (),
     arguments: Mapping[str, Any] | None = None,
@@ -83,6 +89,8 @@ def evaluate(
         Settings(max_seconds=max_seconds, renderer=renderer),
         Shard.parse(shard),
         Resources(**resources),
+        None if rig is None else load_rig(rig),
+        Budget(episodes, hours),
     )
     require_scores(results.rows)
     return results
@@ -96,25 +104,54 @@ def run_benchmark(
     settings: Settings,
     shard: Shard,
     resources: Resources,
+    rig: RigFile | None = None,
+    budget: Budget | None = None,
 ) -> Results:
+    budget = budget or Budget()
     # A slip in the command should show before the wait for a server.
-    manifest.keys(selection)
+    _check_request(selection, manifest, shard, rig, budget)
     if out is not None:
         existing_run(Path(out).expanduser())
-    with source.started() as source:
+    with source.started() as source, run_folder(out) as folder:
         traits = source.traits()
         settings = settings_for(traits, settings)
-        selection = dataclasses.replace(selection, suites=selection.suites or traits.suites)
+        own_suites = [suite for suite in traits.suites if not rig or suite in rig.suites]
+        selection = dataclasses.replace(selection, suites=selection.suites or own_suites or SUITES)
         traits.require_suites(selection.suites)
-        keys = _in_order(shard.share(manifest.keys(selection)), traits, settings)
 
         def job_for(episode: EpisodeId) -> Job:
+            if rig and episode.variant:
+                entry = manifest.entry_on(part_for(rig, episode.axis), episode.key)
+                return Job(entry, settings, episode.variant)
             return Job(manifest.entry(episode.key), settings)
 
-        episodes = [EpisodeId("", *key) for key in keys]
-        plan = Plan(source, traits, manifest, settings, episodes, job_for, selection, shard)
-        rows = run_plan(plan, out, resources)
+        def run(sample: Selection) -> list[Row]:
+            keys = _in_order(shard.share(manifest.keys(sample)), traits, settings)
+            episodes = list(rig_episodes(rig, keys)) if rig else [EpisodeId("", *k) for k in keys]
+            plan = Plan(source, traits, manifest, settings, episodes, job_for, sample, shard)
+            return run_plan(plan, folder, resources)
+
+        if budget.is_set:
+            rows = spend(within_episodes(manifest, selection, budget), budget.hours, run)
+        else:
+            rows = run(dataclasses.replace(selection, axes=[NOMINAL]) if rig else selection)
     return Results(traits.name, traits.privileged, rows, manifest.ladders)
+
+
+def _check_request(
+    selection: Selection, manifest: Manifest, shard: Shard, rig: RigFile | None, budget: Budget
+) -> None:
+    manifest.keys(selection)
+    if budget.hours and shard.of > 1:
+        raise InputError("Shards on --hours would each pick another sample. Use --episodes.")
+    if rig and (selection.axes or selection.levels or budget.is_set):
+        raise InputError(
+            "A rig file takes no --axis, --level, --episodes or --hours. "
+            "Size its run with --suite, --task and --starts."
+        )
+    if rig:
+        for suite in selection.suites:
+            rig.require_suite(suite)
 
 
 def _in_order(keys: list[Key], traits: Traits, settings: Settings) -> list[Key]:

@@ -83,6 +83,11 @@ class Database:
             columns = "suite, task, axis, level, start, outcome, flag, cause"
             return db.execute(f"SELECT {columns} FROM episodes WHERE variant = ''").fetchall()
 
+    def variants(self) -> list[str]:
+        with self._reading() as db:
+            query = "SELECT DISTINCT variant FROM episodes WHERE variant > ''"
+            return [str(variant) for (variant,) in db.execute(query)]
+
     def row(self, episode: EpisodeId) -> Row | None:
         query = f"SELECT {_ROW} FROM episodes WHERE {_IS_ID}"
         return next(iter(self._select(list[Row], query, episode)), None)

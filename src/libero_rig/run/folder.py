@@ -79,6 +79,10 @@ class RunFolder:
             return [(*r.key, r.outcome, r.flag, r.cause) for r in self.rows() if not r.variant]
         return found
 
+    def variants(self) -> set[str]:
+        """The names of its conditions outside the benchmark."""
+        return {variant for database in self.databases for variant in database.variants()}
+
     def row(self, episode: EpisodeId) -> Row | None:
         copies = [row for database in self.databases if (row := database.row(episode))]
         return best_of(copies) if copies else None

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from libero_rig.errors import InputError
-from libero_rig.manifest import Key
-from libero_rig.suites import BUDGET_S, DIRECTIONS, SUITES
+from libero_rig.manifest import Key, turn_of
+from libero_rig.suites import BUDGET_S, SUITES
 
 MAX_SHARDS = 10_000
 
@@ -60,17 +60,14 @@ def in_work_order(
 ) -> list[Key]:
     """Every condition of one task and start, then the next task, and so round again.
 
-    Tasks begin at different starts among the first eight, so that even the first round mixes the
-    faults' directions. A task is left only after about `visit_episodes`, where it has that many.
+    A task is left only after about `visit_episodes`, where it has that many.
     With `mix_suites`, the suites take turns episode by episode, which keeps a server for each busy.
     """
     starts = 1 + max((key.start for key in keys), default=0)
     conditions = {c: i for i, c in enumerate(dict.fromkeys((key.axis, key.level) for key in keys))}
     starts_per_visit = -(-visit_episodes // max(1, len(conditions)))
-    turns = {}
-    for task, start in itertools.product({key.task for key in keys}, range(starts)):
-        first = start - start % len(DIRECTIONS)
-        turns[task, start] = first + (start - first - task) % min(len(DIRECTIONS), starts - first)
+    pairs = itertools.product({key.task for key in keys}, range(starts))
+    turns = {(task, start): turn_of(task, start, starts) for task, start in pairs}
 
     def place(key: Key) -> tuple[int, ...]:
         turn, suite = turns[key.task, key.start], SUITES.index(key.suite)

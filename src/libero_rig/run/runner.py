@@ -14,6 +14,7 @@ from typing import Any
 
 from libero_rig.episode import Settings
 from libero_rig.errors import InputError, RigError
+from libero_rig.faults.plugins import plugin_digest
 from libero_rig.manifest import VERSION, Manifest, Selection
 from libero_rig.policies.base import PolicySource, Traits
 from libero_rig.policies.play import settings_for
@@ -46,6 +47,7 @@ class Plan:
 
     def provenance(self) -> Provenance:
         seconds = self.settings.max_seconds
+        plugins = {a: digest for a in self.manifest.ladders.table if (digest := plugin_digest(a))}
         return Provenance(
             policy=self.traits.name,
             identity=as_plain(dict(self.traits.identity)),
@@ -54,13 +56,15 @@ class Plan:
             ladders=self.manifest.ladders.table,
             manifest_digest=self.manifest.digest(),
             budget_s={suite: float(seconds or own) for suite, own in BUDGET_S.items()},
-            settings=as_plain(self.settings) | {"max_seconds": seconds and float(seconds)},
+            settings=as_plain(self.settings)
+            | {"max_seconds": seconds and float(seconds)}
+            | ({"plugins": plugins} if plugins else {}),
         )
 
 
 def run_plan(plan: Plan, out: Path | str | None, resources: Resources) -> list[Row]:
     """The row of each of the plan's episodes. One that failed every try is still an error."""
-    with _folder(out) as path, writing(path, plan.provenance(), str(plan.shard)) as database:
+    with run_folder(out) as path, writing(path, plan.provenance(), str(plan.shard)) as database:
         rows = _stored(RunFolder(path), plan)
         # Errors go last, oldest first, so that one that always returns holds up nothing else.
         errors = sorted((r for r in rows.values() if not r.scored), key=lambda r: r.finished_at)
@@ -115,7 +119,8 @@ def require_scores(rows: Sequence[Row]) -> None:
 
 
 @contextmanager
-def _folder(out: Path | str | None) -> Iterator[Path]:
+def run_folder(out: Path | str | None) -> Iterator[Path]:
+    """`out`, or a folder that lasts as long as the block."""
     if out is not None:
         yield Path(out).expanduser()
         return
@@ -128,7 +133,10 @@ def _stored(folder: RunFolder, plan: Plan) -> dict[Any, Row]:
     rows = {row.id: row for row in folder.rows() if row[:6] in wanted}
     for row in rows.values():
         # The provenance vouches for the manifest's episodes alone.
-        if row.variant and row.scored and folder.trace(row).setup != plan.job_for(row.id).setup():
+        if not (row.variant and row.scored):
+            continue
+        held, asked = folder.trace(row).setup, plan.job_for(row.id).setup()
+        if held != asked and Job.from_setup(row.id, held) != Job.from_setup(row.id, asked):
             raise InputError(
                 f"{folder.path} holds {row.id} with other faults or settings. Give another --out."
             )

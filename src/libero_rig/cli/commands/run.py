@@ -1,11 +1,8 @@
 """`libero-rig run`."""
 
-import signal
-import sys
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import TYPE_CHECKING, Annotated, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
@@ -25,6 +22,15 @@ def run(
     axes: options.Axes = None,
     levels: options.Levels = None,
     starts: options.Starts = options.ALL_STARTS,
+    rig: Annotated[
+        Path | None, Option(metavar="FILE", help="Your own faults together, in place of the axes.")
+    ] = None,
+    episodes: Annotated[
+        int | None, Option(metavar="N", help="Run the best balanced sample of at most N episodes.")
+    ] = None,
+    hours: Annotated[
+        float | None, Option(metavar="H", help="Run the best balanced sample that fits this time.")
+    ] = None,
     name: options.Name = None,
     servers: options.Servers = None,
     arguments: options.Arguments = None,
@@ -46,12 +52,14 @@ def run(
     ] = None,
 ) -> None:
     """Evaluate a policy. Repeat the command to resume."""
-    with _stoppable():
+    with options.stoppable():
         from libero_rig.episode import Settings
         from libero_rig.faults import load_ladders
+        from libero_rig.faults.rigfile import load_rig
         from libero_rig.manifest import Manifest
         from libero_rig.policies.resolve import resolve_policy
         from libero_rig.run.benchmark import run_benchmark
+        from libero_rig.run.budget import Budget
         from libero_rig.run.order import Shard
         from libero_rig.run.resources import Resources
         from libero_rig.run.runner import require_scores
@@ -67,39 +75,26 @@ def run(
             Settings(max_seconds=max_seconds, renderer=renderer),
             Shard.parse(shard),
             Resources(workers, in_flight, ray, timeout, stop_after),
+            load_rig(rig) if rig else None,
+            Budget(episodes, hours),
         )
-    if any(row.scored for row in results.rows):
+    if any(row.scored and not row.variant for row in results.rows):
         _show_profile(results)
     require_scores(results.rows)
 
 
-@contextmanager
-def _stoppable() -> Iterator[None]:
-    """A scheduler's SIGTERM stops the run as Ctrl-C does."""
-
-    def interrupt(number: int, _: Any) -> None:
-        raise KeyboardInterrupt(number)
-
-    previous = signal.signal(signal.SIGTERM, interrupt)
-    try:
-        yield
-    except KeyboardInterrupt as stop:
-        print(
-            "Stopped. Finished episodes are stored; repeat the command to resume.", file=sys.stderr
-        )
-        sys.exit(128 + (stop.args[0] if stop.args else signal.SIGINT))
-    finally:
-        signal.signal(signal.SIGTERM, previous)
-
-
 def _show_profile(results: "Results") -> None:
-    from libero_rig.analysis import Outcomes
-    from libero_rig.report.terminal import profile_table
+    from libero_rig.analysis import Method, Outcomes
+    from libero_rig.report.rigs import rig_results
+    from libero_rig.report.terminal import profile_table, rig_table
 
     outcomes = Outcomes.from_rows(
-        (results.policy, *row.key, row.success if row.scored else None) for row in results.rows
+        (results.policy, *row.key, row.success if row.scored else None)
+        for row in results.rows
+        if not row.variant
     )
     options.show(profile_table(outcomes, results.ladders))
+    options.show(*map(rig_table, rig_results(results.policy, results.rows, Method())))
     for flag, count in Counter(row.flag for row in results.rows if row.flag).items():
         options.show(f"Failures flagged {flag}: {count:,}.")
     if results.privileged:

@@ -1,0 +1,93 @@
+"""Real runs behind docs/budgets.md.
+
+`python -m benchmarks.sweeps agree POLICY --out DIR --axis A...` sets `tolerance` against a dense
+sweep on other starts. `... starts POLICY --out DIR --axis A --level L` shows what more starts buy.
+Both resume.
+"""
+
+import argparse
+import dataclasses
+
+import numpy as np
+from scipy.optimize import isotonic_regression
+
+from libero_rig.analysis import TaskRates, rate
+from libero_rig.analysis.threshold import crossing
+from libero_rig.manifest import Key, Manifest, Selection
+from libero_rig.policies.resolve import resolve_policy
+from libero_rig.run.jobs import Job
+from libero_rig.run.resources import Resources
+from libero_rig.run.runner import run_jobs
+from libero_rig.studies.dials import dials_of
+from libero_rig.studies.tolerance import SHARE, find_tolerances
+from libero_rig.suites import DIRECTIONS, NOMINAL, STARTS, TASKS
+
+SWEPT_SIZES, SWEPT_STARTS, FIRST_SWEPT_START = slice(11, None, 3), 6, 40
+
+
+def sweep(arguments, dial, nominal):
+    sizes, jobs = dial.sizes[SWEPT_SIZES], []
+    for size in sizes:
+        for task, turn in np.ndindex(len(TASKS), SWEPT_STARTS):
+            direction = (task + turn) % len(DIRECTIONS)
+            key = Key(arguments.suite, task, NOMINAL, 0, FIRST_SWEPT_START + direction)
+            fault = dial.fault(size, direction)
+            entry = dataclasses.replace(Manifest().entry(key), faults=(fault,))
+            jobs.append(Job(entry, variant=f"sweep {dial.axis} {dial.magnitudes(size)}"))
+    resources = Resources(arguments.workers)
+    rows = run_jobs(resolve_policy(arguments.policy), jobs, arguments.out, resources)
+    rates = np.reshape([row.success for row in rows], (len(sizes), -1)).mean(1)
+    falling = isotonic_regression(rates, increasing=False).x
+    print("  " + "; ".join(f"{dial.label(s)}: {r:.0%}" for s, r in zip(sizes, rates, strict=True)))
+    return crossing(sizes, np.r_[nominal, falling][None], SHARE)[0], len(jobs)
+
+
+def agree(arguments):
+    selection = Selection([arguments.suite], axes=arguments.axis)
+    source, resources = resolve_policy(arguments.policy), Resources(arguments.workers)
+    found = find_tolerances(source, arguments.out, selection, resources=resources)
+    print(f"nominal {found.nominal.value:.1%}")
+    for point in found.points:
+        (dial,) = (dial for dial in dials_of(point.axis) if dial.side == point.side)
+        print(
+            f"{point.axis} {point.side}: {point.text}, from {point.episodes} episodes", flush=True
+        )
+        size, episodes = sweep(arguments, dial, found.nominal.value)
+        swept = dial.label(size) if 0 < size < np.inf else "none in range"
+        print(f"  sweep: {swept}, from {episodes} episodes", flush=True)
+
+
+def starts(arguments):
+    """The error is against all 50 starts, over random runs of neighbouring starts."""
+    (axis,) = arguments.axis
+    keys = [Key(arguments.suite, t, axis, arguments.level, k) for t in TASKS for k in STARTS]
+    jobs = [Job(Manifest().entry(key)) for key in keys]
+    rows = run_jobs(
+        resolve_policy(arguments.policy), jobs, arguments.out, Resources(arguments.workers)
+    )
+    success = np.reshape([row.success for row in rows], (len(TASKS), -1)).astype(float)
+    random = np.random.default_rng(0)
+    print(f"{arguments.policy}, {axis} level {arguments.level}: {success.mean():.1%}")
+    for count in (1, 2, 4, 8, 16, 32, 50):
+        offsets = random.integers(len(STARTS), size=(2000, len(TASKS), 1))
+        picked = success[np.array(TASKS)[:, None], (offsets + np.arange(count)) % len(STARTS)]
+        found = rate(TaskRates.from_episodes(picked[:, None]))
+        error = np.sqrt(np.mean((found.value - success.mean()) ** 2))
+        print(f"{count} starts: width {np.mean(found.high - found.low):.0%}, error {error:.1%}")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("study", choices=["agree", "starts"])
+    parser.add_argument("policy")
+    parser.add_argument("--out", required=True)
+    parser.add_argument("--suite", default="libero_object")
+    parser.add_argument("--axis", action="append", required=True)
+    parser.add_argument("--level", type=int, default=3)
+    parser.add_argument("--workers", type=int)
+    arguments = parser.parse_args()
+    {"agree": agree, "starts": starts}[arguments.study](arguments)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,183 @@
+"""Find each axis's breaking point, by spending episodes where they tell most."""
+
+import dataclasses
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from libero_rig.analysis import Estimate, TaskRates, rate
+from libero_rig.analysis.threshold import Search
+from libero_rig.episode import Settings
+from libero_rig.errors import InputError, require_index
+from libero_rig.faults import FAULTS
+from libero_rig.manifest import Key, Manifest, Selection
+from libero_rig.policies.base import PolicySource
+from libero_rig.run.jobs import Job
+from libero_rig.run.records import Row
+from libero_rig.run.resources import Resources
+from libero_rig.run.runner import run_folder, run_jobs
+from libero_rig.studies.dials import Dial, dials_of
+from libero_rig.suites import DIRECTIONS, NOMINAL, STARTS, TaskId
+
+SHARE = 0.8
+# With the nominal ones, a tenth of the 250 that an axis's five levels take on each task.
+EPISODES_PER_TASK = 22
+NOMINAL_STARTS = 24
+PER_ROUND = 2
+MAX_EPISODES_PER_TASK = 200
+# Below this nominal success there is too little left to lose.
+MIN_NOMINAL = 0.2
+
+
+@dataclass(frozen=True)
+class BreakingPoint:
+    axis: str
+    side: str
+    # "breaks", "never breaks", "breaks at once" or "fails at nominal".
+    verdict: str
+    # The fault's fields where success falls to the share, and at the ends of the 95% interval.
+    # None stands for a size outside those tried.
+    at: dict[str, float] | None
+    low: dict[str, float] | None
+    high: dict[str, float] | None
+    text: str
+    episodes: int
+
+
+@dataclass(frozen=True)
+class Tolerances:
+    policy: str
+    share: float
+    nominal: Estimate
+    points: list[BreakingPoint]
+    episodes: int
+
+
+@dataclass
+class _Quest:
+    dial: Dial
+    tasks: list[TaskId]
+    search: Search
+    # An axis's two dials share its episodes.
+    per_round: int
+
+
+def find_tolerances(
+    source: PolicySource,
+    out: Path | str | None = None,
+    selection: Selection | None = None,
+    *,
+    share: float = SHARE,
+    episodes_per_task: int = EPISODES_PER_TASK,
+    manifest: Manifest | None = None,
+    settings: Settings | None = None,
+    resources: Resources | None = None,
+) -> Tolerances:
+    """Each round follows from the outcomes before it, so with `out` a second call resumes."""
+    manifest, settings = manifest or Manifest(), settings or Settings()
+    selection = selection or Selection()
+    if not 0 < share < 1:
+        raise InputError(f"Success can't fall to {share} of nominal. Give a share such as 0.8.")
+    allowed = range(PER_ROUND, MAX_EPISODES_PER_TASK + 1)
+    require_index("count of episodes", episodes_per_task, allowed)
+    manifest.keys(selection)
+    with source.started() as source, run_folder(out) as out:
+        traits = source.traits()
+        play = partial(
+            run_jobs, source, out=out, resources=resources, manifest=manifest, settings=settings
+        )
+        keys = manifest.keys(
+            dataclasses.replace(selection, suites=selection.suites or traits.suites, starts=1)
+        )
+        tasks = list(dict.fromkeys((key.suite, key.task) for key in keys))
+        starts = range(min(max(NOMINAL_STARTS, episodes_per_task), selection.starts))
+        jobs = [
+            Job(manifest.entry(Key(*t, NOMINAL, 0, k)), settings) for k in starts for t in tasks
+        ]
+        nominal = np.reshape([row.success for row in play(jobs)], (-1, len(tasks))).T.astype(float)
+
+        axes = dict.fromkeys(key.axis for key in keys if key.axis != NOMINAL)
+        quests = [q for axis in axes for q in _quests(axis, manifest, tasks, nominal, share)]
+        live = [quest for quest in quests if _nominal_rate(quest) >= MIN_NOMINAL]
+        for _ in range(episodes_per_task // PER_ROUND if live else 0):
+            _play_round(live, manifest, settings, selection.starts, play)
+    points = [_breaking_point(quest) for quest in quests]
+    total = nominal.size + sum(point.episodes for point in points)
+    return Tolerances(traits.name, share, rate(TaskRates.from_episodes(nominal)), points, total)
+
+
+def _quests(
+    axis: str, manifest: Manifest, tasks: list[TaskId], nominal: np.ndarray, share: float
+) -> Iterator[_Quest]:
+    rows = [index for index, (suite, _) in enumerate(tasks) if suite in FAULTS[axis].suites]
+    dials = dials_of(axis, manifest.ladders)
+    for dial in dials:
+        search = Search(dial.sizes, nominal[rows], share)
+        yield _Quest(dial, [tasks[row] for row in rows], search, PER_ROUND // len(dials))
+
+
+def _play_round(
+    quests: Sequence[_Quest],
+    manifest: Manifest,
+    settings: Settings,
+    starts: int,
+    play: Callable[[list[Job]], list[Row]],
+) -> None:
+    jobs, records = [], []
+    for quest in quests:
+        turns = quest.search.episodes
+        for task, size in quest.search.next_round(quest.per_round):
+            # Tasks begin at different directions, so that even one round mixes them.
+            start = int(turns[task] + task % len(DIRECTIONS)) % min(starts, len(STARTS))
+            turns[task] += 1
+            jobs.append(
+                _job(
+                    quest.dial, size, Key(*quest.tasks[task], NOMINAL, 0, start), manifest, settings
+                )
+            )
+            records.append(partial(quest.search.record, task, size))
+    for record, row in zip(records, play(jobs), strict=True):
+        record(row.success)
+
+
+def _job(dial: Dial, size: int, key: Key, manifest: Manifest, settings: Settings) -> Job:
+    size_value = dial.sizes[size - 1]
+    faults = (dial.fault(size_value, key.start % len(DIRECTIONS)),)
+    entry = dataclasses.replace(
+        manifest.entry(key), key=key._replace(axis=dial.axis), faults=faults
+    )
+    fields = " ".join(f"{name}={value:g}" for name, value in dial.magnitudes(size_value).items())
+    return Job(entry, settings, f"tolerance {fields}")
+
+
+def _nominal_rate(quest: _Quest) -> float:
+    successes, failures = quest.search.successes[:, 0].sum(), quest.search.failures[:, 0].sum()
+    return float(successes / (successes + failures))
+
+
+def _breaking_point(quest: _Quest) -> BreakingPoint:
+    dial, episodes = quest.dial, int(quest.search.episodes.sum())
+    if _nominal_rate(quest) < MIN_NOMINAL:
+        text = f"already fails at nominal ({_nominal_rate(quest):.0%} success)"
+        return BreakingPoint(dial.axis, dial.side, "fails at nominal", None, None, None, text, 0)
+    found = quest.search.belief.estimate(quest.search.share)
+    smallest, largest = dial.label(dial.sizes[0]), dial.label(dial.sizes[-1])
+    named = {0.0: f"short of {smallest}", math.inf: f"past {largest}"}
+    low, high = (named.get(size) or dial.label(size) for size in (found.low, found.high))
+    if found.value == math.inf:
+        verdict, text = "never breaks", f"never breaks, up to {largest}"
+        text += f" (but may from {low})" * (found.low < math.inf)
+    elif found.value == 0:
+        verdict, text = "breaks at once", f"breaks even at {smallest}"
+        text += f" (but may hold to {high})" * (found.high > 0)
+    else:
+        verdict, text = "breaks", f"holds to {dial.label(found.value)} ({low} to {high})"
+    at, lowest, highest = (
+        None if size in named else dial.magnitudes(size)
+        for size in (found.value, found.low, found.high)
+    )
+    return BreakingPoint(dial.axis, dial.side, verdict, at, lowest, highest, text, episodes)
