@@ -43,7 +43,8 @@ def writing(path: Path, provenance: Provenance, shard: str) -> Iterator[Database
                     _start_afresh(path, provenance)
                 held.enter_context(_locked(_lock_of(database.path)))
                 if not database.path.exists():
-                    database.create(short_digest(provenance))
+                    # The folder's own, which may lack a setting that a later release added.
+                    database.create(short_digest(RunFolder(path).provenance))
         except _HeldError as error:
             raise RigError(
                 f"Another process is writing {error}. Wait for it or stop it, "
