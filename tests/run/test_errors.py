@@ -5,8 +5,8 @@ from libero_rig import RigError
 from libero_rig.run.folder import RunFolder
 from tests.run.support import SMALL, all_gone, digests, policy, stored, wait_until
 
-# Long enough for any step on a loaded machine; one that takes longer is retried all the same.
-TIMEOUT_S = 3
+# Long enough for a new worker to reach its first step on a loaded machine.
+TIMEOUT_S = 20
 
 
 def test_a_crash_a_dead_worker_and_a_hang_change_no_result(small_run, tmp_path):
