@@ -24,6 +24,7 @@ TARGET = 0.9
 SUITE = "libero_spatial"
 # Six tasks give one episode for each of the 48 that a batch of 16 has in flight.
 STARTS, TASKS = 8, 6
+EPISODE_S = 6.4
 
 
 class Case(NamedTuple):
@@ -35,9 +36,9 @@ class Case(NamedTuple):
 
 CASES = {
     "openpi": Case("pi05", 0.05, 1, {"steps": stand_in.CHUNK_STEPS}),
-    "launcher-slow": Case("launcher", 0.4, 16, {}),
+    "launcher-slow": Case("launcher", 0.5, 16, {}),
     "launcher-fast": Case("launcher", 0.02, 16, {}),
-    "vla-eval-slow": Case("vla-eval", 0.4, 16, {"chunk_size": stand_in.CHUNK_STEPS}),
+    "vla-eval-slow": Case("vla-eval", 0.5, 16, {"chunk_size": stand_in.CHUNK_STEPS}),
     "vla-eval-fast": Case("vla-eval", 0.02, 16, {"chunk_size": stand_in.CHUNK_STEPS}),
 }
 
@@ -58,7 +59,7 @@ def server(protocol, delay_s, batch_size, log, cores=None):
 def rate_of(policy, log, tasks=TASKS, **options):
     """From the first batch to the last, which leaves out only starting the workers."""
     chosen = {"suite": SUITE, "task": range(tasks), "axis": "nominal", "starts": STARTS}
-    libero_rig.evaluate(policy, name="n", **chosen, **options)
+    libero_rig.evaluate(policy, name="n", max_seconds=EPISODE_S, **chosen, **options)
     times = np.fromfile(log)
     log.unlink()
     return np.count_nonzero(times < times.max()) / np.ptp(times)

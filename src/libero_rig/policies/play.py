@@ -1,6 +1,7 @@
 """The loop between a policy and an episode."""
 
 import dataclasses
+import threading
 import time
 from collections.abc import Callable
 from contextlib import closing
@@ -11,6 +12,10 @@ import numpy as np
 from libero_rig.episode import ACTION_SIZE, Episode, Settings
 from libero_rig.errors import InputError
 from libero_rig.policies.base import Briefing, Policy, Traits
+
+# A worker's episodes step one at a time. Sharing its core evenly, they would all reach their next
+# query together, and the core and the server would take turns to idle.
+_stepping = threading.RLock()
 
 
 class Effort(NamedTuple):
@@ -44,14 +49,15 @@ def play(
             began = time.perf_counter()
             chunk = as_chunk(actor.act(episode.observe()))
             queries, policy_s = queries + 1, policy_s + time.perf_counter() - began
-            for action in chunk:
-                episode.step(action)
-                if after_step:
-                    after_step(episode)
-                if episode.done:
-                    break
-                if actor.watches_every_step:
-                    actor.watch(episode.observe())
+            with _stepping:
+                for action in chunk:
+                    episode.step(action)
+                    if after_step:
+                        after_step(episode)
+                    if episode.done:
+                        break
+                    if actor.watches_every_step:
+                        actor.watch(episode.observe())
     return Effort(queries, policy_s)
 
 

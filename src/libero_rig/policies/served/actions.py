@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from libero_rig.policies.served.profile import Actions
-from libero_rig.policies.served.request import rotation_vectors
+from libero_rig.policies.served.request import rotation_vector
 
 # To LIBERO's command, in which -1 opens and +1 closes.
 GRIPPERS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
@@ -97,8 +97,7 @@ def _from_rot6d(columns: np.ndarray) -> np.ndarray:
     second = columns[:, 3:] - (first * columns[:, 3:]).sum(axis=1, keepdims=True) * first
     second /= np.linalg.norm(second, axis=1, keepdims=True)
     third = np.cross(first, second)
-    proper = np.linalg.norm(third, axis=1) > 0.5
-    turns = np.full((len(columns), 3), np.nan)
-    if proper.any():
-        turns[proper] = rotation_vectors(np.stack([first, second, third], axis=-1)[proper])
+    matrices, turns = np.stack([first, second, third], axis=-1), np.full(first.shape, np.nan)
+    for row in np.flatnonzero(np.linalg.norm(third, axis=1) > 0.5):
+        turns[row] = rotation_vector(matrices[row])
     return turns

@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import mujoco
 import numpy as np
 import PIL.Image
 
@@ -25,11 +26,12 @@ def axis_angle(xyzw: np.ndarray) -> np.ndarray:
     return xyzw[:3] * 2.0 * math.acos(w) / sine if sine else np.zeros(3)
 
 
-def rotation_vectors(matrices: np.ndarray) -> np.ndarray:
-    # SciPy takes a quarter of a second to load, and most models need none of it.
-    from scipy.spatial.transform import Rotation
-
-    return Rotation.from_matrix(matrices).as_rotvec()
+def rotation_vector(matrix: np.ndarray) -> np.ndarray:
+    """Of at most half a turn."""
+    quat, vector = np.empty(4), np.empty(3)
+    mujoco.mju_mat2Quat(quat, matrix.ravel())
+    mujoco.mju_quat2Vel(vector, quat, 1.0)
+    return vector
 
 
 # `eef` is the hand as observed; `controller` is the grip site, a quarter turn from it.
@@ -42,7 +44,7 @@ PARTS: dict[str, Callable[[Observation], np.ndarray]] = {
     "joint_pos": lambda seen: seen["robot0_joint_pos"],
     "joint_vel": lambda seen: seen["robot0_joint_vel"],
     "controller_pos": lambda seen: seen["robot0_controller_pos"],
-    "controller_axis_angle": lambda seen: rotation_vectors(seen["robot0_controller_mat"]),
+    "controller_axis_angle": lambda seen: rotation_vector(seen["robot0_controller_mat"]),
     "controller_rot6d": lambda seen: seen["robot0_controller_mat"][:, :2].T.ravel(),
     "zeros": lambda _: np.zeros(64),
 }
