@@ -46,9 +46,11 @@ class ScriptedSource(PolicySource, Policy):
 
 
 class _Scripted(Actor):
-    def __init__(self, episode: Episode, loop: Loop, model: mujoco.MjModel) -> None:
-        """`loop` and `model` are the rig as the policy believes it to be."""
-        self._world = World(episode, model.body(BASE_BODY).pos)
+    def __init__(
+        self, episode: Episode, loop: Loop, model: mujoco.MjModel, friction: float = 1.0
+    ) -> None:
+        """`loop`, `model` and `friction` are the rig as the policy believes it to be."""
+        self._world = World(episode, model.body(BASE_BODY).pos, friction)
         self._momentum = Momentum(model)
         self._servo = Servo(solve(self._world), loop)
 
@@ -63,8 +65,9 @@ class _Witness(_Scripted):
     """Plans for the loop as it is. Noise is a fixed sequence, so knowing it removes it."""
 
     def __init__(self, episode: Episode) -> None:
-        super().__init__(episode, episode.rig.loop, episode.rig.model)
-        self._machine = episode.rig.machine
+        rig = episode.rig
+        super().__init__(episode, rig.loop, rig.model, rig.fingertip_friction)
+        self._machine = rig.machine
 
     def act(self, observation: Mapping[str, Any]) -> np.ndarray:
         return super().act(read_arm(self._machine.sample[0], None))

@@ -100,10 +100,12 @@ def _work(world: World, name: str, until: float, grasps: Iterable[Grasp]) -> Ite
         yield squeeze(grasp.hand)
     sign = np.sign(until - first.position)
     lead = sign * (LEAD_M if first.slides else LEAD_RAD)
+    # A drawer resists in proportion to its speed, and pulls out of worn fingers if hurried.
+    speed = world.friction if first.slides and grasp.grip != CLOSED else 1.0
     stalls, position = 0, first.position
     while sign * (until - position) > 0 and stalls < 4:
         ahead = first.motion_to(position + lead).place(grasp.hand)
-        yield Move(ahead, CLOSED, within_m=1.0, looks=1)
+        yield Move(ahead, CLOSED, within_m=1.0, speed=speed, looks=1)
         before, position = position, world.joint(name).position
         stalls += abs(position - before) < abs(lead) / 50
     yield from release(world.hand, grasp.grip)

@@ -35,14 +35,14 @@ class Joint(NamedTuple):
 
 
 class World:
-    def __init__(self, episode: Episode, base_m: np.ndarray) -> None:
-        """`base_m` is where the robot is believed to stand."""
+    def __init__(self, episode: Episode, base_m: np.ndarray, friction: float) -> None:
+        """The robot is believed to stand at `base_m`, with this share of its fingers' friction."""
         self._model = model = episode.rig.model
         self._data = episode.rig.data
         self._items = episode.rig.scene.description.items
         self.goal = episode.rig.scene.description.goal
         self.holds = episode.judge.holds
-        self.base_m = base_m
+        self.base_m, self.friction = base_m, friction
         # The hand's orientation in each grasp of an item so far.
         self.tried: defaultdict[str, list[np.ndarray]] = defaultdict(list)
         self.hand = Pose(np.zeros(3), HAND_DOWN)
