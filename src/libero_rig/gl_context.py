@@ -4,6 +4,7 @@ import atexit
 import importlib
 import os
 import sys
+from types import ModuleType
 from typing import Any
 
 from libero_rig.errors import RigError
@@ -16,10 +17,9 @@ BUFFER_SIZE = (640, 480)
 
 def open_context() -> Any:
     """A context that is current on this thread, through the back end that MUJOCO_GL names."""
-    backend = os.environ.get("MUJOCO_GL", "").lower()
-    backend = backend if backend in BACKENDS else DEFAULT_BACKEND
+    backend = _backend()
     try:
-        context = importlib.import_module(f"mujoco.{backend}").GLContext(*BUFFER_SIZE)
+        context = _context(*BUFFER_SIZE)
         context.make_current()
     except Exception as error:  # Each back end fails in its own way.
         raise RigError(
@@ -29,3 +29,20 @@ def open_context() -> Any:
     # Before the interpreter has torn down the modules that this needs.
     atexit.register(context.free)
     return context
+
+
+def defer_mujocos_context() -> None:
+    """Keep `import mujoco` from loading a GL library, which may be absent, in our processes."""
+    module = ModuleType("mujoco.gl_context")
+    # `mujoco.Renderer`, should a policy use it, still gets a context.
+    vars(module).update(__all__=[], GLContext=_context)
+    sys.modules.setdefault(module.__name__, module)
+
+
+def _context(width: int, height: int) -> Any:
+    return importlib.import_module(f"mujoco.{_backend()}").GLContext(width, height)
+
+
+def _backend() -> str:
+    named = os.environ.get("MUJOCO_GL", "").lower()
+    return named if named in BACKENDS else DEFAULT_BACKEND

@@ -9,9 +9,8 @@ import time
 from contextlib import closing
 from pathlib import Path
 
-from libero_rig import InputError
 from libero_rig.run.export import export_csv
-from libero_rig.run.folder import RunFolder
+from libero_rig.run.folder import RunFolder, is_run_folder
 
 POLICIES = Path(__file__).with_name("policies.py")
 FORMAT_1 = Path(__file__).with_name("format-1")
@@ -61,11 +60,7 @@ def digests(rows):
 
 
 def stored(path):
-    try:
-        return digests(RunFolder(path).rows())
-    except InputError:
-        assert not Path(path, "run.json").exists()
-        return {}
+    return digests(RunFolder(path).rows()) if is_run_folder(path) else {}
 
 
 def edit(folder, statement, *values):

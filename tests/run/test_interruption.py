@@ -75,7 +75,8 @@ def test_twenty_kills_at_random_moments_change_no_row(tmp_path):
     for victim in chance.sample(["parent", "worker"] * 10, 20):
         # Half of the kills fall among episodes, and the rest at any moment from the launch on.
         if chance.random() < 0.5:
-            wait_until(lambda kept=kept: len(stored(out)) > len(kept))
+            wait_until(lambda kept=kept, run=run: len(stored(out)) > len(kept) or run.poll())
+        assert run.poll() is None, run.stderr.read()
         time.sleep(chance.uniform(0, 1))
         if victim == "worker":
             with contextlib.suppress(ProcessLookupError):
