@@ -82,6 +82,15 @@ def test_sparse_observations_are_those_of_every_fifth_step(collected, tmp_path):
     assert np.array_equal(sparse["joint_states"], full["joint_states"][::5])
 
 
+def test_scatter_moves_objects_and_fixtures_together(collected):
+    plain = find_recordings([collected])[TASK][0].read()[0].begin().rig
+    moved = Recipe(scatter_cm=3).demonstrate(TASK, 0).setup.begin().rig
+    bodies = [plain.model.body(item.body).id for item in plain.scene.description.items.values()]
+    shifts_m = (moved.data.xpos - plain.data.xpos)[bodies]
+    assert 0.002 < np.abs(shifts_m).max() <= 0.03
+    assert np.allclose(shifts_m, [*shifts_m[0, :2], 0], atol=1e-4)
+
+
 def test_a_camera_fault_changes_the_frames_and_nothing_else(collected, tmp_path):
     run("collect", out=tmp_path, tries=1, axis="camera_position", chance=1, level=5, **SMALL)
     (moved,), nominal = demos_in(tmp_path), demos_in(collected)[0]
@@ -119,6 +128,7 @@ def test_failures_are_dropped_and_a_task_with_none_left_is_an_error(collected, t
         ({"axis": "camera_fov", "chance": 0}, "--chance can't be 0"),
         ({"axis": "camera_fov", "rig": "lab.toml"}, "Keep one of them"),
         ({"noise": "nan"}, "--noise can't be nan"),
+        ({"scatter": 40}, "--scatter can't be 40"),
         ({"tries": 0}, "--tries can't be 0"),
         ({"every": -1}, "--every can't be -1"),
         ({"image_size": 5000}, "no image size 5000"),

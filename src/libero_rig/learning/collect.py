@@ -29,6 +29,8 @@ from libero_rig.tasks.scene import prepare_scenes
 FORMAT = 1
 # As many as LIBERO has for a task.
 DEFAULT_TRIES = 50
+# Further, and things leave the table or the arm's reach.
+MAX_SCATTER_CM = 10
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,8 @@ class Recipe:
     every: int = 1
     # Disturbs the witness's commands; see `perform`.
     noise: float = 0.0
+    # The scene is moved by up to this much along each horizontal axis.
+    scatter_cm: float = 0.0
     seed: int = 0
     # With none, the rig is nominal, or in a replay the one that was recorded.
     rigs: Rigs | None = None
@@ -52,15 +56,20 @@ class Recipe:
         require_count("every", self.every)
         if not 0 <= self.noise <= 1:
             raise InputError(f"--noise can't be {self.noise:g}. Give a value from 0 to 1.")
-        if self.noise and self.recordings:
-            raise InputError("A replay can't recover from noise. Leave out --noise or --replay.")
+        if not 0 <= self.scatter_cm <= MAX_SCATTER_CM:
+            raise InputError(
+                f"--scatter can't be {self.scatter_cm:g}. Give 0 to {MAX_SCATTER_CM} centimetres."
+            )
+        if self.recordings and (self.noise or self.scatter_cm):
+            raise InputError("Recorded actions can't adapt. Leave out --noise and --scatter.")
 
     def described(self) -> dict[str, Any]:
         source: Any = ScriptedSource(witness=True).traits().identity
         if self.recordings:
             files = Counter(r.path for listed in self.recordings.values() for r in listed)
             source = sorted((path.name, path.stat().st_size, n) for path, n in files.items())
-        plain = {name: getattr(self, name) for name in ("image_size", "every", "noise", "seed")}
+        names = "image_size", "every", "noise", "scatter_cm", "seed"
+        plain = {name: getattr(self, name) for name in names}
         rigs = self.rigs and self.rigs.described()
         return {"format": FORMAT, **plain, "rigs": rigs, "source": source}
 
@@ -74,6 +83,8 @@ class Recipe:
             return replay(self._on_drawn_rig(setup, seed), self.image_size, actions)
         state, fixtures = drawn_start(*task, self.seed, number)
         setup = Setup(task, np.array(state), Settings.settle_steps, fixtures, noise_seed=seed)
+        shift_m = np.random.default_rng([seed, 2]).uniform(-1, 1, 2) * self.scatter_cm / 100
+        setup = setup.shifted(*shift_m.tolist())
         return perform(self._on_drawn_rig(setup, seed), self.image_size, self.noise)
 
     def _on_drawn_rig(self, setup: Setup, seed: int) -> Setup:

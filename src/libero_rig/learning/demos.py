@@ -1,9 +1,10 @@
 """One demonstration: performed by the witness, or replayed from recorded actions."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+import mujoco
 import numpy as np
 
 from libero_rig.episode import Episode, Settings
@@ -13,6 +14,7 @@ from libero_rig.policies.base import Briefing
 from libero_rig.policies.scripted import ScriptedSource
 from libero_rig.suites import TaskId
 from libero_rig.tasks.catalog import Pose
+from libero_rig.tasks.scene import load_scene
 
 # Stands in for the axis of an episode that is not the manifest's.
 COLLECTED = "collected"
@@ -40,6 +42,15 @@ class Setup:
         entry = Entry(Key(*self.task, COLLECTED, 0, 0), self.faults, self.noise_seed, self.fixtures)
         settings = Settings(settle_steps=self.settle_steps, image_size=image_size)
         return Episode(entry, settings, state=self.state)
+
+    def shifted(self, x_m: float, y_m: float) -> "Setup":
+        """With every object and fixture moved alike, which keeps them clear of each other."""
+        model, state = load_scene(*self.task).model, self.state.copy()
+        loose = 1 + model.jnt_qposadr[model.jnt_type == mujoco.mjtJoint.mjJNT_FREE]
+        state[loose] += x_m
+        state[loose + 1] += y_m
+        fixtures = {name: (p[0] + x_m, p[1] + y_m, *p[2:]) for name, p in self.fixtures.items()}
+        return replace(self, state=state, fixtures=fixtures)
 
 
 class Step(NamedTuple):

@@ -17,7 +17,7 @@ from libero_rig.policies.baseline.weights import Weights
 BATCH = 256
 LEARNING_RATE = 1e-3
 WARM_UP_SHARE = 0.03
-WEIGHT_DECAY = 0.1
+WEIGHT_DECAY = 0.5
 HINT_WEIGHT = 0.3
 # Against learning the demonstrations by heart: frames slide, and the arm's features are blurred.
 MAX_SLIDE_PX = 1

@@ -9,9 +9,10 @@ from dataclasses import dataclass
 from libero_rig.errors import InputError, require_name
 from libero_rig.policies import local
 from libero_rig.policies.base import Policy, PolicySource, Traits
+from libero_rig.policies.baseline import BaselineSource
 from libero_rig.policies.served.profile import MODELS
 
-BUILT_IN = ("scripted", "witness")
+BUILT_IN = ("baseline", "scripted", "witness")
 
 
 def resolve_policy(
@@ -49,6 +50,8 @@ def resolve_policy(
         return local.from_reference(policy, name, arguments)
     if policy.endswith(".py"):
         raise InputError(f"Name the function or class too, as in {policy}:act.")
+    if policy == "baseline":
+        return resolve_policy(BaselineSource.from_arguments(arguments), name=name)
     if arguments:
         raise InputError(f"{policy} takes no arguments. Leave out --arg.")
     scripted = importlib.import_module("libero_rig.policies.scripted")

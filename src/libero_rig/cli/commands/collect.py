@@ -37,6 +37,9 @@ def collect(
     noise: Annotated[
         float, Option(metavar="X", help="Disturb the witness so that it shows recoveries; try 0.2.")
     ] = 0.0,
+    scatter: Annotated[
+        float, Option(metavar="CM", help="Move each start's scene by up to this much.")
+    ] = 0.0,
     image_size: Annotated[int, Option(metavar="PIXELS", help="A frame's side.")] = 128,
     every: Annotated[int, Option(metavar="N", help="Store every Nth observation.")] = 1,
     seed: Annotated[int, Option(metavar="N", help="Decides the starts, rigs and noise.")] = 0,
@@ -62,7 +65,7 @@ def collect(
             file.require_suite(suite)
     keys = manifest.keys(options.selection(suites, tasks, faulty, starts=1))
     recordings = find_recordings(replay) if replay else {}
-    recipe = Recipe(image_size, every, noise, seed, rigs, recordings)
+    recipe = Recipe(image_size, every, noise, scatter, seed, rigs, recordings)
     chosen = [(key.suite, key.task) for key in keys if key.axis == NOMINAL]
     tallies = collect(out, chosen, recipe, tries, workers)
     kept, tried = sum(t.kept for t in tallies.values()), sum(t.tried for t in tallies.values())

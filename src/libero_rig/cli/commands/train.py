@@ -19,7 +19,7 @@ def train(
         list[Path], Argument(metavar="DEMOS...", help="Folders or files that collect wrote.")
     ],
     out: Annotated[Path, Option(metavar="FILE.npz", help="Where to put the weights.")],
-    steps: Annotated[int, Option(metavar="N", help="Batches of 256 to learn from.")] = 30_000,
+    steps: Annotated[int, Option(metavar="N", help="Batches of 256 to learn from.")] = 20_000,
     cameras: Annotated[bool, Option(help="Without them, it has only the arm's state.")] = True,
     seed: Annotated[int, Option(metavar="N", help="Decides the first weights and batches.")] = 0,
     device: Annotated[
