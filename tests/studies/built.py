@@ -1,0 +1,56 @@
+"""Policies built to have one property each, and a way to call the commands."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+import libero_rig.cli.commands.audit
+import libero_rig.cli.commands.diagnose  # noqa: F401
+from libero_rig.policies.base import Actor, Policy, PolicySource
+from libero_rig.policies.scripted import ScriptedSource, _Scripted
+from libero_rig.sim.rig import Loop
+from tests.policies.commands import command  # noqa: F401
+from tests.stock import IDLE
+
+
+@dataclass(frozen=True)
+class Privileged(PolicySource, Policy):
+    actor: type
+
+    def traits(self):
+        return replace(ScriptedSource().traits(), name=self.actor.__name__)
+
+    def load(self):
+        return self
+
+    def begin(self, briefing):
+        return self.actor(briefing)
+
+
+class Dawdler(Actor):
+    """Right at any rate, but it waits for more steps than a short episode has at 5 Hz."""
+
+    def __init__(self, briefing):
+        self.witness, self.waits = ScriptedSource(witness=True).begin(briefing), 40
+
+    def act(self, observation):
+        self.waits -= 1
+        return IDLE if self.waits >= 0 else self.witness.act(observation)
+
+
+class Blinkered(Actor):
+    """Plans a command that is right for 0.2 s, and gives it four times over."""
+
+    def __init__(self, briefing):
+        self.planner = _Scripted(briefing.episode, Loop(hz=5), briefing.episode.rig.model)
+
+    def act(self, observation):
+        return np.repeat(self.planner.act(observation), 4, axis=0)
+
+
+def by_sight(observation):
+    return np.full(7, observation["agentview_image"].mean() / 255)
+
+
+def by_state(observation):
+    return np.concatenate([observation["robot0_eef_pos"], np.zeros(4)])
