@@ -6,7 +6,7 @@ BIN := $(VENV)/bin
 
 # Ten tasks on all eleven axes at two levels, then the report.
 demo: $(VENV)/installed
-	$(BIN)/libero-rig run scripted --out runs/demo --suite libero_spatial --level 3 --level 5 --starts 2
+	$(BIN)/libero-rig run baseline --out runs/demo --suite libero_spatial --episodes 230
 	$(BIN)/libero-rig report runs/demo --html runs/demo.html
 
 test: $(VENV)/installed-dev

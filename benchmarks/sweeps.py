@@ -22,11 +22,18 @@ from libero_rig.studies.dials import dials_of
 from libero_rig.studies.tolerance import SHARE, find_tolerances
 from libero_rig.suites import DIRECTIONS, NOMINAL, STARTS, TASKS
 
-SWEPT_SIZES, SWEPT_STARTS, FIRST_SWEPT_START = slice(11, None, 3), 6, 40
+# Every second size on offer, about the search's own answer: a factor of four or so in all.
+SWEPT_STEPS = np.arange(-6, 7, 2)
+SWEPT_STARTS, FIRST_SWEPT_START = 3, 40
 
 
-def sweep(arguments, dial, nominal):
-    sizes, jobs = dial.sizes[SWEPT_SIZES], []
+def sweep(arguments, dial, point, nominal):
+    middle = 0 if point.verdict == "breaks at once" else len(dial.sizes)
+    if point.at:
+        field, value = next(iter(point.at.items()))
+        middle = np.argmin([abs(dial.magnitudes(size)[field] - value) for size in dial.sizes])
+    middle = np.clip(middle, -SWEPT_STEPS[0], len(dial.sizes) - 1 - SWEPT_STEPS[-1])
+    sizes, jobs = dial.sizes[middle + SWEPT_STEPS], []
     for size in sizes:
         for task, turn in np.ndindex(len(TASKS), SWEPT_STARTS):
             direction = (task + turn) % len(DIRECTIONS)
@@ -45,14 +52,16 @@ def sweep(arguments, dial, nominal):
 def agree(arguments):
     selection = Selection([arguments.suite], axes=arguments.axis)
     source, resources = resolve_policy(arguments.policy), Resources(arguments.workers)
-    found = find_tolerances(source, arguments.out, selection, resources=resources)
+    found = find_tolerances(
+        source, arguments.out, selection, episodes_per_task=arguments.per_task, resources=resources
+    )
     print(f"nominal {found.nominal.value:.1%}")
     for point in found.points:
         (dial,) = (dial for dial in dials_of(point.axis) if dial.side == point.side)
         print(
             f"{point.axis} {point.side}: {point.text}, from {point.episodes} episodes", flush=True
         )
-        size, episodes = sweep(arguments, dial, found.nominal.value)
+        size, episodes = sweep(arguments, dial, point, found.nominal.value)
         swept = dial.label(size) if 0 < size < np.inf else "none in range"
         print(f"  sweep: {swept}, from {episodes} episodes", flush=True)
 
@@ -84,6 +93,7 @@ def main():
     parser.add_argument("--suite", default="libero_object")
     parser.add_argument("--axis", action="append", required=True)
     parser.add_argument("--level", type=int, default=3)
+    parser.add_argument("--per-task", type=int, default=12)
     parser.add_argument("--workers", type=int)
     arguments = parser.parse_args()
     {"agree": agree, "starts": starts}[arguments.study](arguments)
