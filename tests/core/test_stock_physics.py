@@ -68,7 +68,7 @@ def assert_follows_stock(episode, actions, record_property, *, idle_steps=0):
             break
         assert episode.success == success
         worst[tolerance] = max(worst[tolerance], error)
-    record_property("worst", list(worst.values()))
+    record_property("worst", [float(error) for error in worst.values()])
 
 
 def assert_stock_parts_too(stock, start, actions, hz, absolute_from, path, index, tolerance):
