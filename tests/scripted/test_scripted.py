@@ -1,3 +1,5 @@
+import gc
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -30,7 +32,11 @@ def test_it_solves_every_task_within_the_commands_limits(suite, task):
 def test_the_same_actions_succeed_in_stock(suite, task):
     episode, stock = first_success(suite, task), Stock(suite, task)
     stock.begin(episode.entry.key.start)
-    assert any(stock.env.step(action)[2] for action in episode.actions)
+    succeeded = any(stock.env.step(action)[2] for action in episode.actions)
+    # Each holds 300 MB in reference cycles.
+    del stock
+    gc.collect()
+    assert succeeded
 
 
 @pytest.mark.parametrize(
