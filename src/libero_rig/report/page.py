@@ -31,7 +31,7 @@ def page(
     findings: Findings,
     views: Sequence[View],
     audits: Audits,
-    rigs: Sequence[RigResult],
+    rigs: Sequence[RigResult] = (),
 ) -> str:
     script = (TEMPLATES / "page.js").read_text(encoding="utf-8")
     axes = list(dict.fromkeys(axis for view in views for axis in view.grid))
