@@ -35,7 +35,7 @@ def test_the_shipped_audits_cover_the_manifest():
     solvability, visibility = shipped_solvability(), shipped_visibility()
     for axis in load_ladders().scored_axes:
         assert solvability.ladders[axis] == visibility.ladders[axis] == BUILT_IN[axis]
-    assert {trial[:4] for trial in solvability.trials} == {key[:4] for key in keys}
+    assert {trial[:5] for trial in solvability.trials} == {(*k[:4], k.start % 8) for k in keys}
     assert visibility.episodes == dict.fromkeys(CAMERA_OF_AXIS, 10_000)
 
 
