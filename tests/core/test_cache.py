@@ -61,10 +61,11 @@ def test_a_killed_filler_leaves_nothing_that_is_taken_for_whole(tmp_path):
     assert not list(tmp_path.glob("*partial*"))
 
 
-def test_many_processes_fill_one_cache_in_silence_beside_another_libero(other_cache, tmp_path):
+def test_many_processes_fill_one_cache_with_no_gl_beside_another_libero(other_cache, tmp_path):
     for name in ("libero", "robosuite"):
         (tmp_path / name).mkdir()
         (tmp_path / name / "__init__.py").write_text("WHOSE = 'theirs'")
+    (tmp_path / "OpenGL.py").write_text("raise ImportError('this machine has no GL library')")
     (tmp_path / "config.yaml").write_text("assets: /nowhere")
     environment = os.environ | {"PYTHONPATH": str(tmp_path), "LIBERO_CONFIG_PATH": str(tmp_path)}
     code = """

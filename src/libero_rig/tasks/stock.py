@@ -41,9 +41,11 @@ def import_libero() -> ModuleType:
     sys.modules[assets.name] = module_from_spec(assets)
     stand_ins: dict[str, Any] = {name: mock.MagicMock() for name in UNNEEDED_IMPORTS}
     stand_ins["future"] = stand_ins["future.utils"] = mock.Mock(with_metaclass=lambda _: object)
-    # robosuite reads this before it would force EGL on us.
-    stand_ins["robosuite.macros_private"] = macros = ModuleType("macros_private")
-    vars(macros).update(MUJOCO_GPU_RENDERING=False, FILE_LOGGING_LEVEL=None)
+    # Whatever MUJOCO_GL says, robosuite imports one of its own contexts, which loads a GL library.
+    for backend in ("egl", "glfw"):
+        stand_ins[f"robosuite.renderers.context.{backend}_context"] = mock.Mock()
+    # It warns at length if this is absent.
+    stand_ins["robosuite.macros_private"] = ModuleType("macros_private")
     with (
         _standing_in(stand_ins),
         mock.patch.dict(os.environ, MUJOCO_GL="disable"),
