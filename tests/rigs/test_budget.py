@@ -11,7 +11,7 @@ from libero_rig.run import budget
 from libero_rig.run.budget import Budget, nested_samples, spend, within_episodes
 from libero_rig.run.folder import RunFolder
 from libero_rig.run.records import Row
-from tests.run.support import policy
+from tests.run.support import call, policy
 
 ONE_SUITE = Selection(suites=["libero_spatial"])
 
@@ -64,3 +64,5 @@ def test_a_budgeted_run_is_complete_in_its_folder(tmp_path):
         (task, task, level) for task in (0, 1) for level in (0, 3, 5)
     }
     assert RunFolder(tmp_path).missing() == []
+    again = call("run", policy("wander"), out=tmp_path, episodes=7, **options)
+    assert again.stdout.splitlines()[0].endswith("6 episodes scored")

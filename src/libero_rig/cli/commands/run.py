@@ -84,16 +84,17 @@ def run(
 
 
 def _show_profile(results: "Results") -> None:
-    from libero_rig.analysis import Method, Outcomes
+    from libero_rig.analysis import Method
+    from libero_rig.analysis.outcomes import Tally
     from libero_rig.report.rigs import rig_results
     from libero_rig.report.terminal import profile_table, rig_table
 
-    outcomes = Outcomes.from_rows(
-        (results.policy, *row.key, row.success if row.scored else None)
-        for row in results.rows
-        if not row.variant
-    )
-    options.show(profile_table(outcomes, results.ladders))
+    tally, own = Tally(), [row for row in results.rows if not row.variant]
+    # Stated, or the starts that a budget or a shard leaves out would count as missing.
+    for row in own:
+        tally.plan(results.policy, row.key[:4], [row.start])
+    tally.add((results.policy, *row.key, row.success if row.scored else None) for row in own)
+    options.show(profile_table(tally.outcomes(), results.ladders))
     options.show(*map(rig_table, rig_results(results.policy, results.rows, Method())))
     for flag, count in Counter(row.flag for row in results.rows if row.flag).items():
         options.show(f"Failures flagged {flag}: {count:,}.")
