@@ -17,7 +17,7 @@ from libero_rig.manifest import Key, Manifest, Selection
 from libero_rig.policies.resolve import resolve_policy
 from libero_rig.run.jobs import Job
 from libero_rig.run.resources import Resources
-from libero_rig.run.runner import run_jobs
+from libero_rig.run.runner import Plan, run_jobs
 from libero_rig.studies.dials import dials_of
 from libero_rig.studies.tolerance import SHARE, find_tolerances
 from libero_rig.suites import DIRECTIONS, NOMINAL, STARTS, TASKS
@@ -25,6 +25,10 @@ from libero_rig.suites import DIRECTIONS, NOMINAL, STARTS, TASKS
 # Every second size on offer, about the search's own answer: a factor of four or so in all.
 SWEPT_STEPS = np.arange(-6, 7, 2)
 SWEPT_STARTS, FIRST_SWEPT_START = 3, 40
+
+
+def plan(arguments):
+    return Plan(arguments.out, resources=Resources(arguments.workers))
 
 
 def sweep(arguments, dial, point, nominal):
@@ -41,8 +45,7 @@ def sweep(arguments, dial, point, nominal):
             fault = dial.fault(size, direction)
             entry = dataclasses.replace(Manifest().entry(key), faults=(fault,))
             jobs.append(Job(entry, variant=f"sweep {dial.axis} {dial.magnitudes(size)}"))
-    resources = Resources(arguments.workers)
-    rows = run_jobs(resolve_policy(arguments.policy), jobs, arguments.out, resources)
+    rows = run_jobs(resolve_policy(arguments.policy), jobs, plan(arguments))
     rates = np.reshape([row.success for row in rows], (len(sizes), -1)).mean(1)
     falling = isotonic_regression(rates, increasing=False).x
     print("  " + "; ".join(f"{dial.label(s)}: {r:.0%}" for s, r in zip(sizes, rates, strict=True)))
@@ -51,10 +54,8 @@ def sweep(arguments, dial, point, nominal):
 
 def agree(arguments):
     selection = Selection([arguments.suite], axes=arguments.axis)
-    source, resources = resolve_policy(arguments.policy), Resources(arguments.workers)
-    found = find_tolerances(
-        source, arguments.out, selection, episodes_per_task=arguments.per_task, resources=resources
-    )
+    source = resolve_policy(arguments.policy)
+    found = find_tolerances(source, selection, plan(arguments), SHARE, arguments.per_task)
     print(f"nominal {found.nominal.value:.1%}")
     for point in found.points:
         (dial,) = (dial for dial in dials_of(point.axis) if dial.side == point.side)
@@ -71,9 +72,7 @@ def starts(arguments):
     (axis,) = arguments.axis
     keys = [Key(arguments.suite, t, axis, arguments.level, k) for t in TASKS for k in STARTS]
     jobs = [Job(Manifest().entry(key)) for key in keys]
-    rows = run_jobs(
-        resolve_policy(arguments.policy), jobs, arguments.out, Resources(arguments.workers)
-    )
+    rows = run_jobs(resolve_policy(arguments.policy), jobs, plan(arguments))
     success = np.reshape([row.success for row in rows], (len(TASKS), -1)).astype(float)
     random = np.random.default_rng(0)
     print(f"{arguments.policy}, {axis} level {arguments.level}: {success.mean():.1%}")

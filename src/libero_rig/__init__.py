@@ -7,10 +7,10 @@ from libero_rig.errors import InputError, RigError
 
 if TYPE_CHECKING:
     from libero_rig.env import make
-    from libero_rig.run import evaluate
+    from libero_rig.run.benchmark import evaluate
 
 # Imported on first use, because MuJoCo and Numba take most of a second.
-_HOMES = {"make": "env", "evaluate": "run"}
+_HOMES = {"make": "env", "evaluate": "run.benchmark"}
 
 __all__ = ["InputError", "RigError", "evaluate", "make"]
 

@@ -1,6 +1,8 @@
 """The cache folder, which any number of processes may fill at once."""
 
 import functools
+import itertools
+import json
 import os
 import shutil
 import subprocess
@@ -10,13 +12,13 @@ import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 import platformdirs
 from filelock import FileLock
 
 from libero_rig.errors import RigError
-from libero_rig.suites import TaskId
+from libero_rig.progress import status
 
 CACHE_VARIABLE = "LIBERO_RIG_CACHE"
 # Each holds a whole compiled scene, up to 1.5 GB with MuJoCo's own asset cache.
@@ -87,19 +89,17 @@ def run_module(module: str, arguments: Sequence[str], failure: str) -> None:
         raise RigError(failure.format(cause=lines[-1].strip().rstrip(".")))
 
 
-def build_in_subprocesses(module: str, tasks: Sequence[TaskId]) -> None:
-    """Share `tasks` between runs of `module`, which keeps a build's memory out of the caller."""
-    if not tasks:
-        return
-    builders = min(usable_cores(), MAX_BUILDERS, len(tasks))
+def build_in_subprocesses(module: str, items: Sequence[tuple[Any, ...]], doing: str) -> None:
+    """Share `items` between runs of `module`, which keeps a build's memory out of the caller."""
+    builders = min(usable_cores(), MAX_BUILDERS, len(items))
     # Neighbouring tasks stay together: they share assets, which MuJoCo then reads once.
-    cuts = [len(tasks) * index // builders for index in range(builders + 1)]
-    shares = [[f"{s}/{t}" for s, t in tasks[cuts[i] : cuts[i + 1]]] for i in range(builders)]
-    failure = "Can't build a scene: {cause}. Check the free space in the cache and try again."
-    with ThreadPoolExecutor(builders) as pool:
+    cuts = [len(items) * index // builders for index in range(builders + 1)]
+    shares = [[json.dumps(items[first:end])] for first, end in itertools.pairwise(cuts)]
+    failure = f"{doing} failed: {{cause}}. Check the free space in the cache and try again."
+    with status(f"{doing}, once"), ThreadPoolExecutor(builders) as pool:
         list(pool.map(lambda share: run_module(module, share, failure), shares))
 
 
-def requested_tasks() -> list[TaskId]:
-    """The tasks that `build_in_subprocesses` gave to this process."""
-    return [(suite, int(task)) for suite, task in (word.split("/") for word in sys.argv[1:])]
+def requested_items() -> list[list[Any]]:
+    """Those that `build_in_subprocesses` gave to this process."""
+    return json.loads(sys.argv[1])

@@ -3,13 +3,16 @@
 import hashlib
 import inspect
 from collections.abc import Callable
+from contextlib import ExitStack
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core import event
 
 from libero_rig.cache import cache_root
+from libero_rig.progress import status
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -33,6 +36,24 @@ def step(function: Function) -> Function:
     """Compile a part of a kernel, which LLVM inlines into its caller."""
     wrapperless: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
     return cast(Function, numba.njit(forceinline=True, **wrapperless, **_OPTIONS)(function))
+
+
+class _Announcer(event.Listener):
+    """Shows that one of our kernels is being compiled. Numba compiles one function at a time."""
+
+    def __init__(self) -> None:
+        self._shown: list[ExitStack] = []
+
+    def on_start(self, begun: Any) -> None:
+        self._shown.append(ExitStack())
+        if len(self._shown) == 1 and begun.data["dispatcher"].__module__.startswith("libero_rig."):
+            self._shown[0].enter_context(status("Compiling for this CPU, once"))
+
+    def on_end(self, _: Any) -> None:
+        self._shown.pop().close()
+
+
+event.register("numba:compile", _Announcer())
 
 
 @cache

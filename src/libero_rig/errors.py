@@ -4,6 +4,8 @@ import difflib
 from collections.abc import Collection
 from numbers import Integral
 
+MAX_COUNT = 100_000
+
 
 class RigError(Exception):
     """A problem that the user can act on. Its message is one line: the cause, then the fix."""
@@ -17,9 +19,9 @@ def require_name(kind: str, name: object, known: Collection[str]) -> str:
     """Return `name` if it is known; otherwise raise with the nearest match and the choices."""
     if isinstance(name, str) and name in known:
         return name
-    nearest = difflib.get_close_matches(str(name).lower(), list(known), n=1)
+    nearest = difflib.get_close_matches(str(name)[:80].lower(), list(known), n=1)
     hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
-    raise InputError(f"Unknown {kind} {name!r}.{hint} Choose from: {', '.join(known)}.")
+    raise InputError(f"Unknown {kind} {name!r:.80}.{hint} Choose from: {', '.join(known)}.")
 
 
 def require_index(kind: str, value: object, allowed: range) -> int:
@@ -27,5 +29,14 @@ def require_index(kind: str, value: object, allowed: range) -> int:
     if isinstance(value, Integral) and int(value) in allowed:
         return int(value)
     raise InputError(
-        f"There is no {kind} {value!r}. Give a whole number from {allowed[0]} to {allowed[-1]}."
+        f"There is no {kind} {value!r:.80}. Give a whole number from {allowed[0]} to {allowed[-1]}."
     )
+
+
+def require_count(option: str, value: int | None) -> int | None:
+    """Return an option's value if it is a whole number from 1 up, or was not given."""
+    if value is not None and not (isinstance(value, Integral) and 1 <= int(value) <= MAX_COUNT):
+        raise InputError(
+            f"--{option} can't be {value!r}. Give a whole number from 1 to {MAX_COUNT:,}."
+        )
+    return value

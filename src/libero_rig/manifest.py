@@ -83,6 +83,10 @@ class Manifest:
             for start in starts[task]
         ]
 
+    def check(self, selection: Selection) -> None:
+        """Raise if a filter names something that isn't there."""
+        self.keys(dataclasses.replace(selection, rounds=1))
+
     def entry(self, key: Key) -> Entry:
         record = task_record(key.suite, key.task)
         start = require_index("start", key.start, STARTS)

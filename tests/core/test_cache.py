@@ -75,7 +75,9 @@ def test_many_processes_fill_one_cache_with_no_gl_beside_another_libero(other_ca
         import libero
         print(libero.WHOSE, env.data.qpos.sum().hex())
     """
-    outputs = list(map(output, [python(code, cwd=tmp_path, env=environment) for _ in range(3)]))
+    started = [python(code, cwd=tmp_path, env=environment) for _ in range(3)]
+    # Above the last line is any progress.
+    outputs = [output(process).splitlines()[-1] for process in started]
     assert len(set(outputs)) == 1
     assert outputs[0].startswith("theirs 0x")
     assert [path.name for path in (other_cache / "scenes-1").glob("[!.]*")] == ["libero_10-5"]

@@ -4,7 +4,6 @@ import h5py
 import numpy as np
 
 from libero_rig.cli.app import app
-from libero_rig.cli.commands import collect, train  # noqa: F401
 from tests.run.support import command
 
 # The bowl on the cabinet: it stands on a fixture, which moves from start to start.

@@ -1,9 +1,6 @@
 import contextlib
 import io
 
-import libero_rig.cli.commands.check
-import libero_rig.cli.commands.launcher
-import libero_rig.cli.commands.preflight  # noqa: F401
 from libero_rig.cli.app import app
 
 

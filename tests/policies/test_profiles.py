@@ -36,8 +36,8 @@ def test_a_profile_may_extend_another_but_not_inherit_its_rates(tmp_path):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("protocol = ", "isn't valid TOML"),
-        ("a = " + "[" * 9999, "isn't valid TOML"),
+        ("protocol = ", "Can't read .* Invalid value"),
+        ("a = " + "[" * 9999, "Can't read .* nested too deeply"),
         ("#" * 99_999, "over 64 KB"),
         ('protocol = "openpi"', "missing required field `actions`"),
         (MINIMAL + "griper = 1", "unknown field `griper`"),

@@ -19,7 +19,7 @@ from libero_rig.policies.picture import flattened
 from libero_rig.policies.resolve import resolve_policy
 from libero_rig.policies.served.actions import to_commands
 from libero_rig.policies.served.profile import MODELS, load_profile
-from libero_rig.policies.served.request import axis_angle
+from libero_rig.sim.rotations import axis_angle
 from libero_rig.suites import CAMERAS
 from tests.policies import servers
 from tests.policies.models import KEY, played, still

@@ -85,7 +85,7 @@ def test_a_bad_table_gets_one_line_that_names_the_cause(text, named, refusal, tm
         (["."], "has no run.json"),
         (["good.csv"], "Duplicate episode"),
         (["--column", "model=policy"], "Unknown column 'model'"),
-        (["--fill", "axis"], "NAME=VALUE"),
+        (["--fill", "axis"], "KEY=VALUE"),
         (["--level", "6"], "no level 6"),
         (["--interval", "wald"], "Unknown interval 'wald'"),
         (["--figures", "f", "--figure-format", "png"], "Unknown figure format 'png'"),

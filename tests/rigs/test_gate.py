@@ -40,7 +40,7 @@ def test_the_exit_status_tells_a_regression_from_none_and_from_an_error(table):
 @pytest.mark.parametrize(
     ("tasks", "options", "message"),
     [(10, {}, "nothing to check"), (10, {"holds": "action_frame=1"}, "no level"),
-     (10, {"holds": "action_frame"}, "Can't read"), (3, {"holds": "action_frame=10"}, "tasks")],
+     (10, {"holds": "action_frame"}, "KEY=VALUE"), (3, {"holds": "action_frame=10"}, "tasks")],
 )  # fmt: skip
 def test_a_gate_that_could_not_fail_is_refused(table, tasks, options, message):
     done = call("gate", table("run.csv", 0, tasks), **options)

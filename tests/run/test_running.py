@@ -17,7 +17,7 @@ from libero_rig.run.folder import RunFolder
 from libero_rig.run.jobs import Job
 from libero_rig.run.pool import parallel_map
 from libero_rig.run.resources import Resources
-from libero_rig.run.runner import run_jobs
+from libero_rig.run.runner import Plan, run_jobs
 from tests.run.support import SMALL, call, contents, digests, exported, policy, stored
 
 SHORT = Settings(max_seconds=SMALL["max_seconds"])
@@ -36,7 +36,7 @@ def test_an_episode_gives_the_same_bits_shuffled_and_alone(small_run):
     rows = list(folder.rows())
     random.Random(0).shuffle(rows)
     jobs = [Job(Manifest().entry(row.key), SHORT) for row in rows]
-    again = run_jobs(resolve_policy(policy("wander")), jobs, resources=Resources(workers=1))
+    again = run_jobs(resolve_policy(policy("wander")), jobs, Plan(resources=Resources(workers=1)))
     assert [row.digest for row in again] == [row.digest for row in rows]
     assert len({folder.trace(row).actions.tobytes() for row in rows}) > 6
 
@@ -141,14 +141,14 @@ def test_a_study_stores_conditions_outside_the_manifest(own_run):
     source, entry = resolve_policy(policy("wander")), Manifest().entry(NOMINAL)
     rig = dataclasses.replace(entry, faults=(ActuationGain(7), ControlRate(10)))
     job = Job(rig, Settings(max_seconds=1), "slow and strong")
-    (row,) = run_jobs(source, [job], own_run, settings=SHORT)
+    (row,) = run_jobs(source, [job], Plan(own_run, settings=SHORT))
     folder = RunFolder(own_run)
     assert row.steps == 10 and Job.from_setup(row.id, folder.trace(row).setup) == job
     assert (len(list(folder.rows())), len(list(folder.scored()))) == (13, 12)
     with pytest.raises(InputError, match="other faults or settings"):
-        run_jobs(source, [dataclasses.replace(job, entry=entry)], own_run, settings=SHORT)
+        run_jobs(source, [dataclasses.replace(job, entry=entry)], Plan(own_run, settings=SHORT))
     with pytest.raises(InputError, match="Give each a variant"):
-        run_jobs(source, [Job(rig, SHORT)], own_run, settings=SHORT)
+        run_jobs(source, [Job(rig, SHORT)], Plan(own_run, settings=SHORT))
 
 
 @pytest.mark.parametrize(

@@ -4,8 +4,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-import libero_rig.cli.commands.audit
-import libero_rig.cli.commands.diagnose  # noqa: F401
 from libero_rig.policies.base import Actor, Policy, PolicySource
 from libero_rig.policies.scripted import ScriptedSource, _Scripted
 from libero_rig.sim.rig import Loop

@@ -158,7 +158,7 @@ def test_the_command_lists_the_blind_episodes(tmp_path):
         (["visibility", "--axis", "base_pose"], "Unknown camera axis"),
         (["visibility", "somewhere"], "Leave out the sources"),
         (["solvability", "--axis", "nominal"], "no fault to audit"),
-        (["solvability", "--csv", "no/such/folder.csv"], "folder that exists"),
+        (["solvability", "--csv", "."], "which is a folder"),
     ],
 )
 def test_bad_input_gets_one_line(arguments, message):

@@ -13,6 +13,7 @@ from libero_rig.policies.resolve import resolve_policy
 from libero_rig.policies.scripted import ScriptedSource
 from libero_rig.run.folder import RunFolder
 from libero_rig.run.resources import Resources
+from libero_rig.run.runner import Plan
 from libero_rig.studies.diagnostics import Subject, diagnose
 from libero_rig.studies.diagnostics.first_action import SIGNIFICANCE, judge
 from libero_rig.studies.diagnostics.motion import top_speed_m_s, travel_m
@@ -33,7 +34,7 @@ def first_action(policy):
 
 def first_harmful(kind, witness):
     selection = Selection(["libero_object"], range(8), levels=[5], starts=1)
-    subject = Subject(ScriptedSource(witness), selection, resources=ONE_WORKER)
+    subject = Subject(ScriptedSource(witness), selection, Plan(resources=ONE_WORKER))
     diagnosis = diagnose(kind, subject)
     print(*diagnosis.reading)
     return diagnosis.findings["first_harmful_level"]
@@ -75,7 +76,7 @@ def test_too_few_starts_decide_nothing_about_a_random_policy():
 )
 def test_control_rate_names_the_cause(actor, cause, other):
     subject = Subject(
-        Privileged(actor), SHORT, settings=Settings(max_seconds=7), resources=ONE_WORKER
+        Privileged(actor), SHORT, Plan(settings=Settings(max_seconds=7), resources=ONE_WORKER)
     )
     (found,) = diagnose("control-rate", subject).findings["rates"]
     assert found["causes"] == [cause], found

@@ -1,14 +1,16 @@
 """The `libero-rig` command. Commands parse, call and print, and import what they need when run."""
 
-import importlib
 import io
-import pkgutil
 import sys
 
-from libero_rig.cli import commands
+from typer import TyperException
+
 from libero_rig.cli.app import app
 from libero_rig.errors import RigError
 from libero_rig.gl_context import defer_mujocos_context
+from libero_rig.text import one_line
+
+USAGE_STATUS = 2
 
 
 def main() -> None:
@@ -16,9 +18,11 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     defer_mujocos_context()
-    for module in pkgutil.iter_modules(commands.__path__):
-        importlib.import_module(f"{commands.__name__}.{module.name}")
     try:
-        app(prog_name="libero-rig")
+        sys.exit(app(sys.argv[1:] or ["--help"], prog_name="libero-rig", standalone_mode=False))
     except (RigError, OSError) as error:
-        sys.exit(f"error: {error}")
+        sys.exit(f"error: {one_line(error, 2000)}")
+    except TyperException as error:
+        cause = one_line(error.format_message()).rstrip(".")
+        print(f"error: {cause}{'' if cause.endswith('?') else '.'} See --help.", file=sys.stderr)
+        sys.exit(USAGE_STATUS)

@@ -1,16 +1,75 @@
-"""The Typer application that the commands join."""
+"""The Typer application, and what every command has in common."""
+
+import functools
+import importlib
+import inspect
+import signal
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
 
 import typer
 
+from libero_rig.cli.options import Group
+
+# In the order of a researcher's work, which is the order of --help.
+COMMANDS = (
+    *("check", "launcher", "preflight", "run", "report", "replay"),
+    *("tolerance", "diagnose", "gate", "audit"),
+    *("export", "merge", "verify", "manifest", "prepare", "collect", "train"),
+)
+RESUMABLE = ("run", "tolerance", "diagnose", "collect")
+
+
+def _as_command(function: Callable[..., None]) -> Callable[..., None]:
+    """Spread each parameter that is a `Group` into its options, which Typer can't do itself."""
+    own = inspect.signature(function).parameters
+    groups = {
+        name: inspect.signature(parameter.annotation).parameters
+        for name, parameter in own.items()
+        if parameter.annotation in Group.__subclasses__()
+    }
+
+    @functools.wraps(function, assigned=("__name__", "__doc__"))
+    def command(**values: Any) -> None:
+        with _stoppable(resumes=function.__name__ in RESUMABLE):
+            for name, members in groups.items():
+                values[name] = own[name].annotation(*(values.pop(member) for member in members))
+            function(**values)
+
+    spread = [p for name in own for p in groups.get(name, {name: own[name]}).values()]
+    vars(command)["__signature__"] = inspect.Signature(
+        [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in spread]
+    )
+    return command
+
+
+@contextmanager
+def _stoppable(*, resumes: bool) -> Iterator[None]:
+    """A scheduler's SIGTERM stops a command as Ctrl-C does."""
+
+    def interrupt(number: int, _: Any) -> None:
+        raise KeyboardInterrupt(number)
+
+    previous = signal.signal(signal.SIGTERM, interrupt)
+    try:
+        yield
+    except KeyboardInterrupt as stop:
+        advice = " Finished episodes are stored; repeat the command to resume." if resumes else ""
+        print(f"Stopped.{advice}", file=sys.stderr)
+        sys.exit(128 + (stop.args[0] if stop.args else signal.SIGINT))
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+
+
 app = typer.Typer(
     help="Find out which hardware and setup faults a robot policy survives.",
-    no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
+    context_settings={"help_option_names": ["--help", "-h"]},
 )
-
-
-@app.callback()
-def _root() -> None:
-    pass
+for _name in COMMANDS:
+    _module = importlib.import_module(f"libero_rig.cli.commands.{_name}")
+    app.command()(_as_command(getattr(_module, _name)))

@@ -1,11 +1,9 @@
-"""Options and output that commands share. Importing this loads nothing heavy."""
+"""The options that commands share. Importing this loads nothing heavy."""
 
-import signal
-import sys
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
@@ -14,16 +12,13 @@ from libero_rig.suites import STARTS
 
 if TYPE_CHECKING:
     from libero_rig.manifest import Selection
+    from libero_rig.policies.base import PolicySource
+    from libero_rig.run.runner import Plan
 
 ALL_STARTS = len(STARTS)
 
-Policy = Annotated[
-    str,
-    Argument(
-        metavar="POLICY",
-        help="A built-in such as scripted, a served model's name, a profile's .toml, "
-        "file.py:name or module:name.",
-    ),
+RigFile = Annotated[
+    Path | None, Option("--rig", metavar="FILE", help="Your own faults together, in place of axes.")
 ]
 Folder = Annotated[Path, Argument(metavar="DIR", help="A run folder.")]
 Out = Annotated[Path, Option("--out", metavar="DIR", help="The run folder to make or to add to.")]
@@ -40,33 +35,8 @@ Levels = Annotated[
 ]
 Starts = Annotated[int, Option("--starts", metavar="N", help="Take each task's first N starts.")]
 
-Name = Annotated[
-    str | None,
-    Option("--name", metavar="NAME", help="Labels the checkpoint. A served model needs one."),
-]
-Servers = Annotated[
-    list[str] | None,
-    Option("--server", metavar="[SUITE=]URL", help="The model's server. Repeatable."),
-]
-Arguments = Annotated[
-    list[str] | None,
-    Option("--arg", metavar="KEY=VALUE", help="Passed to the policy. Repeatable."),
-]
-Wait = Annotated[
-    float, Option("--wait", metavar="SECONDS", help="How long the servers may take to come up.")
-]
-
 Workers = Annotated[
     int | None, Option("--workers", metavar="N", help="Processes. [default: one for each core]")
-]
-InFlight = Annotated[
-    int | None,
-    Option("--in-flight", metavar="N", help="Episodes at once, to keep a batching server full."),
-]
-
-MaxSeconds = Annotated[
-    float | None,
-    Option("--max-seconds", metavar="S", help="Simulated time per episode. [default: the suite's]"),
 ]
 LaddersFile = Annotated[
     Path | None, Option("--ladders", metavar="FILE", help="Your own fault sizes, as TOML.")
@@ -77,6 +47,98 @@ Share = Annotated[
 Renderer = Annotated[
     str, Option("--renderer", metavar="NAME", help="cpu, or gl for MuJoCo's OpenGL.")
 ]
+
+
+class Group:
+    """Options that go together. A command takes them as one parameter."""
+
+
+@dataclass(frozen=True)
+class Policy(Group):
+    policy: Annotated[
+        str,
+        Argument(
+            metavar="POLICY",
+            help="baseline, scripted, a served model's name, a profile's .toml, "
+            "file.py:name or module:name.",
+        ),
+    ]
+    name: Annotated[
+        str | None,
+        Option("--name", metavar="NAME", help="Labels the checkpoint. A served model needs one."),
+    ] = None
+    servers: Annotated[
+        list[str] | None,
+        Option("--server", metavar="[SUITE=]URL", help="The model's server. Repeatable."),
+    ] = None
+    arguments: Annotated[
+        list[str] | None,
+        Option("--arg", metavar="KEY=VALUE", help="Passed to the policy. Repeatable."),
+    ] = None
+    wait_s: Annotated[
+        float, Option("--wait", metavar="SECONDS", help="How long servers may take to come up.")
+    ] = 0.0
+
+    def source(self, *, is_stored: bool = True) -> "PolicySource":
+        """With nothing stored, there is nothing to label."""
+        from libero_rig.policies.resolve import resolve_policy
+
+        return resolve_policy(
+            self.policy,
+            name=self.name or (None if is_stored else self.policy),
+            servers=self.servers or (),
+            arguments=assignments("--arg", self.arguments),
+            wait_s=self.wait_s,
+        )
+
+
+@dataclass(frozen=True)
+class Simulation(Group):
+    """What changes the episodes."""
+
+    max_seconds: Annotated[
+        float | None, Option(metavar="S", help="Simulated time per episode. [default: the suite's]")
+    ] = None
+    ladders: LaddersFile = None
+    renderer: Renderer = "cpu"
+
+
+@dataclass(frozen=True)
+class Machines(Group):
+    """What changes no result."""
+
+    workers: Workers = None
+    in_flight: Annotated[
+        int | None, Option(metavar="N", help="Episodes at once, to keep a batching server full.")
+    ] = None
+    ray: Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Ray cluster.")] = None
+    timeout_s: Annotated[
+        float | None,
+        Option("--timeout", metavar="SECONDS", help="With no step for this long, it is an error."),
+    ] = None
+    stop_after: Annotated[
+        int | None,
+        Option(metavar="N", help="Stop after N errors or flagged failures in a row; 0 for never."),
+    ] = None
+
+
+def plan(
+    out: Path | None, simulation: Simulation, machines: Machines, shard: str = "0/1"
+) -> "Plan":
+    from libero_rig.episode import Settings
+    from libero_rig.faults import load_ladders
+    from libero_rig.manifest import Manifest
+    from libero_rig.run.order import Shard
+    from libero_rig.run.resources import Resources
+    from libero_rig.run.runner import Plan
+
+    return Plan(
+        out,
+        Manifest(load_ladders(simulation.ladders)),
+        Settings(max_seconds=simulation.max_seconds, renderer=simulation.renderer),
+        Resources(**vars(machines)),
+        Shard.parse(shard),
+    )
 
 
 def selection(
@@ -91,51 +153,12 @@ def selection(
     return Selection(suites or (), tasks or (), axes or (), levels or (), starts)
 
 
-def parse_arguments(pairs: Sequence[str] | None) -> dict[str, str]:
-    arguments: dict[str, str] = {}
-    for pair in pairs or ():
+def assignments(option: str, given: Sequence[str] | None) -> dict[str, str]:
+    """The values of a repeatable KEY=VALUE option."""
+    values: dict[str, str] = {}
+    for pair in given or ():
         key, equals, value = pair.partition("=")
-        if not (key and equals) or key in arguments:
-            raise InputError(f"Can't use --arg {pair!r}. Give each key once, as KEY=VALUE.")
-        arguments[key] = value
-    return arguments
-
-
-def show(*renderables: Any) -> None:
-    """Print results on stdout. Text is never read as markup."""
-    from rich.console import Console
-
-    console = Console(markup=False, highlight=False, emoji=False)
-    for renderable in renderables:
-        console.print(renderable, soft_wrap=isinstance(renderable, str))
-
-
-def status(message: str) -> AbstractContextManager[None]:
-    from libero_rig.run.progress import status
-
-    return status(message)
-
-
-def progress(label: str, total: int) -> AbstractContextManager[Callable[..., None]]:
-    from libero_rig.run.progress import progress
-
-    return progress(label, total)
-
-
-@contextmanager
-def stoppable() -> Iterator[None]:
-    """A scheduler's SIGTERM stops the run as Ctrl-C does."""
-
-    def interrupt(number: int, _: Any) -> None:
-        raise KeyboardInterrupt(number)
-
-    previous = signal.signal(signal.SIGTERM, interrupt)
-    try:
-        yield
-    except KeyboardInterrupt as stop:
-        print(
-            "Stopped. Finished episodes are stored; repeat the command to resume.", file=sys.stderr
-        )
-        sys.exit(128 + (stop.args[0] if stop.args else signal.SIGINT))
-    finally:
-        signal.signal(signal.SIGTERM, previous)
+        if not (key and equals) or key in values:
+            raise InputError(f"Can't use {option} {pair!r}. Give each key once, as KEY=VALUE.")
+        values[key] = value
+    return values

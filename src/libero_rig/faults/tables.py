@@ -1,26 +1,20 @@
 """Reading a TOML file with a table for each fault: a rig file, or ladders."""
 
-import tomllib
 from pathlib import Path
 from typing import Any
 
 from libero_rig.errors import InputError
 from libero_rig.faults.plugins import fault_class, load_plugin
-
-MAX_FILE_BYTES = 64 * 1024
+from libero_rig.files import read_toml
 
 
 def read_tables(path: Path, example: str) -> dict[str, dict[str, Any]]:
     """Each axis's table, with keys in lower case. Files listed as `plugins` are loaded first."""
     hint = f"It should be TOML in UTF-8, with tables such as [control_rate] and then {example}."
     try:
-        with path.open("rb") as file:
-            content = file.read(MAX_FILE_BYTES + 1)
-        if len(content) > MAX_FILE_BYTES:
-            raise ValueError(f"it is over {MAX_FILE_BYTES // 1024} KB")
-        tables = _lowered(tomllib.loads(content.decode("utf-8-sig")))
-    except (OSError, ValueError, RecursionError) as error:
-        raise InputError(f"Can't read {path}: {error}. {hint}") from error
+        tables = _lowered(read_toml(path, hint), depth=2)
+    except KeyError as twice:
+        raise InputError(f"{path} has {twice} twice, in different letter case. Keep one.") from None
     plugins = tables.pop("plugins", [])
     for plugin in plugins if isinstance(plugins, list) else [plugins]:
         load_plugin(path.parent / Path(str(plugin)).expanduser())
@@ -33,8 +27,12 @@ def read_tables(path: Path, example: str) -> dict[str, dict[str, Any]]:
     return tables
 
 
-def _lowered(table: dict[str, Any]) -> dict[str, Any]:
-    lowered = {k.lower(): _lowered(v) if isinstance(v, dict) else v for k, v in table.items()}
-    if len(lowered) < len(table):
-        raise ValueError("a name stands twice, in different letter case")
+def _lowered(table: Any, depth: int) -> Any:
+    if not (depth and isinstance(table, dict)):
+        return table
+    lowered = {}
+    for key, value in table.items():
+        if key.lower() in lowered:
+            raise KeyError(key.lower())
+        lowered[key.lower()] = _lowered(value, depth - 1)
     return lowered

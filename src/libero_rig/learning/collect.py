@@ -13,15 +13,14 @@ import numpy as np
 
 from libero_rig import render
 from libero_rig.episode import Settings
-from libero_rig.errors import InputError, require_index
+from libero_rig.errors import InputError, require_count, require_index
 from libero_rig.learning.demos import Demo, Setup, perform, replay
 from libero_rig.learning.folder import DemoFolder, Tally
 from libero_rig.learning.recordings import Recording
 from libero_rig.learning.rigs import Rigs
 from libero_rig.learning.writing import task_attributes, write_demo
 from libero_rig.policies.scripted import ScriptedSource
-from libero_rig.run.pool import in_parallel, require_count
-from libero_rig.run.progress import status
+from libero_rig.run.pool import in_parallel
 from libero_rig.suites import TaskId
 from libero_rig.tasks.drawn_starts import drawn_start, prepare_starts
 from libero_rig.tasks.scene import prepare_scenes
@@ -145,11 +144,10 @@ def _tries_by_task(tasks: Sequence[TaskId], recipe: Recipe, tries: int | None) -
 
 
 def _prepare(tasks: list[TaskId], recipe: Recipe, tries: int) -> None:
-    with status("Preparing scenes and drawing starts"):
-        prepare_scenes(tasks)
-        render.prepare(Settings.renderer, tasks)
-        if not recipe.recordings:
-            prepare_starts(tasks, recipe.seed, tries)
+    prepare_scenes(tasks)
+    render.prepare(Settings.renderer, tasks)
+    if not recipe.recordings:
+        prepare_starts(tasks, recipe.seed, tries)
 
 
 def _store(folder: DemoFolder, recipe: Recipe, ticket: tuple[TaskId, int]) -> None:

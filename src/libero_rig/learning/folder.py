@@ -16,6 +16,7 @@ import h5py
 from filelock import FileLock, Timeout
 
 from libero_rig.errors import InputError
+from libero_rig.files import readable_json, replacing, write_whole
 from libero_rig.learning.layout import reading
 from libero_rig.suites import TaskId
 from libero_rig.tasks.catalog import task_record
@@ -37,7 +38,7 @@ class DemoFolder:
     def claimed(self, recipe: Mapping[str, Any]) -> Iterator[None]:
         """Hold the folder against other writers. It must be new, or made by the same recipe."""
         is_ours = (self.path / RECIPE_FILE).exists()
-        if not is_ours and any(item.name != PARTS for item in self.path.glob("*")):
+        if not is_ours and any(self.path.glob("[!.]*")):
             raise InputError(f"{self.path} holds other files. Give a new or empty folder.")
         (self.path / PARTS).mkdir(parents=True, exist_ok=True)
         try:
@@ -64,7 +65,7 @@ class DemoFolder:
     @contextmanager
     def new_part(self, task: TaskId, number: int) -> Iterator[h5py.File]:
         """A try that failed leaves it empty."""
-        with _replacing(self._part(task, number)) as draft, h5py.File(draft, "w") as part:
+        with replacing(self._part(task, number)) as draft, h5py.File(draft, "w") as part:
             yield part
 
     def join(self, task: TaskId, tries: int, attributes: Mapping[str, Any]) -> None:
@@ -72,7 +73,8 @@ class DemoFolder:
         parts = [self._part(task, number) for number in range(self.tally(task).tried, tries)]
         if not parts:
             return
-        with _replacing(self.file(task)) as draft:
+        self.file(task).parent.mkdir(exist_ok=True)
+        with replacing(self.file(task)) as draft:
             is_extended = self.file(task).exists()
             if is_extended:
                 shutil.copyfile(self.file(task), draft)
@@ -93,9 +95,7 @@ class DemoFolder:
     def _require(self, recipe: dict[str, Any]) -> None:
         path = self.path / RECIPE_FILE
         if not path.exists():
-            draft = self.path / PARTS / RECIPE_FILE
-            draft.write_text(json.dumps(recipe, indent=1), "utf-8")
-            draft.replace(path)
+            write_whole(path, readable_json(recipe))
         try:
             stored = dict(json.loads(path.read_bytes()))
         except (ValueError, TypeError) as error:
@@ -105,14 +105,3 @@ class DemoFolder:
                 f"This differs from what {self.path} holds, in {' and '.join(changed)} (see its "
                 f"{RECIPE_FILE}). Repeat the first command's options, or give another --out."
             )
-
-
-@contextmanager
-def _replacing(path: Path) -> Iterator[Path]:
-    draft = path.with_name(f"{path.name}.draft")
-    draft.parent.mkdir(exist_ok=True)
-    try:
-        yield draft
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)

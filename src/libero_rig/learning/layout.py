@@ -25,7 +25,7 @@ def demo_files(paths: Sequence[Path]) -> list[Path]:
     """These files, and the HDF5 files in these folders at any depth."""
     files: list[Path] = []
     for path in paths:
-        found = sorted(path.rglob("*.hdf5")) if path.is_dir() else [path]
+        found = sorted(path.rglob("[!.]*.hdf5")) if path.is_dir() else [path]
         if not (found and path.exists()):
             raise InputError(f"There are no demonstrations at {path}. Give .hdf5 files or folders.")
         files += found

@@ -2,7 +2,6 @@
 
 import dataclasses
 import json
-import math
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -13,6 +12,7 @@ import numpy as np
 
 from libero_rig.learning.demos import Demo, Setup
 from libero_rig.learning.layout import FRAME_KEYS, READING_KEYS
+from libero_rig.sim.rotations import axis_angle
 from libero_rig.suites import CAMERAS, NOMINAL_HZ, TaskId
 from libero_rig.tasks.catalog import task_record
 from libero_rig.tasks.scene import load_scene, scene_folder
@@ -31,7 +31,7 @@ def write_demo(group: h5py.Group, demo: Demo, every: int) -> None:
     readings = {
         key: np.stack([o[name] for o in observations]) for name, key in READING_KEYS.items()
     }
-    readings["ee_ori"] = np.stack([_axis_angle(quat) for quat in readings["ee_quat"]])
+    readings["ee_ori"] = np.stack([axis_angle(quat) for quat in readings["ee_quat"]])
     readings["ee_states"] = np.hstack([readings["ee_pos"], readings["ee_ori"]])
     for key, values in readings.items():
         group[f"obs/{key}"] = values[::every]
@@ -102,9 +102,3 @@ def _model_xml(setup: Setup) -> str:
         (body,) = root.findall(f".//body[@name='{items[name].body}']")
         body.attrib.update(pos=" ".join(map(repr, pose[:3])), quat=" ".join(map(repr, pose[3:])))
     return ElementTree.tostring(root, encoding="unicode")
-
-
-def _axis_angle(xyzw: np.ndarray) -> np.ndarray:
-    """With an angle of up to 2π, as robosuite gives it; a wrapped one would jump near π."""
-    sine = math.hypot(*xyzw[:3])
-    return xyzw[:3] * (2 * math.atan2(sine, xyzw[3]) / sine if sine else 0.0)

@@ -1,7 +1,6 @@
 """From what the user names as POLICY to a source of that policy."""
 
 import dataclasses
-import importlib
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -54,8 +53,9 @@ def resolve_policy(
         return resolve_policy(BaselineSource.from_arguments(arguments), name=name)
     if arguments:
         raise InputError(f"{policy} takes no arguments. Leave out --arg.")
-    scripted = importlib.import_module("libero_rig.policies.scripted")
-    return resolve_policy(scripted.ScriptedSource(witness=policy == "witness"), name=name)
+    from libero_rig.policies.scripted import ScriptedSource
+
+    return resolve_policy(ScriptedSource(witness=policy == "witness"), name=name)
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,8 @@
 """What the shipped audits say of the conditions that ran. They filter nothing."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numpy as np
 
@@ -20,8 +19,6 @@ from libero_rig.studies.audits import (
     shipped_visibility,
 )
 from libero_rig.suites import BUDGET_S, SUITES
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -56,13 +53,13 @@ class Audits:
 def shipped_audits(study: Study) -> Audits:
     # Reading the visibility audit takes a third of a second.
     cameras = any(axis in CAMERA_OF_AXIS for _, _, axis, _ in _cells(study))
-    visibility = _if_shipped(shipped_visibility) if cameras else None
-    return audits(study, _if_shipped(shipped_solvability), visibility)
+    visibility = shipped_visibility() if cameras else None
+    return audits(study, shipped_solvability(), visibility)
 
 
-def audits(study: Study, solvability: Solvability | None, visibility: Visibility | None) -> Audits:
+def audits(study: Study, solvability: Solvability, visibility: Visibility | None) -> Audits:
     return Audits(
-        *(_solvable(study, solvability) if solvability else ([], [])),
+        *_solvable(study, solvability),
         *(_visible(study, visibility) if visibility else ([], [])),
     )
 
@@ -107,11 +104,3 @@ def _successes(study: Study, cells: set[tuple[str, int, str, int]]) -> Iterator[
             states = outcomes.states[:, outcomes.axes.index(axis), level, SUITES.index(suite), task]
             for start in np.flatnonzero((states == State.SUCCESS).any(0)).tolist():
                 yield suite, task, axis, level, start
-
-
-def _if_shipped(read: Callable[[], T]) -> T | None:
-    """The package holds no audit between a change of the ladders and the next audit."""
-    try:
-        return read()
-    except FileNotFoundError:
-        return None

@@ -9,6 +9,7 @@ from rich.text import Text
 from libero_rig.analysis.gate import Check
 from libero_rig.report import words
 from libero_rig.report.terminal import new_table
+from libero_rig.text import printable
 
 if TYPE_CHECKING:
     from libero_rig.studies.tolerance import Tolerances
@@ -22,7 +23,7 @@ def tolerances_table(found: "Tolerances") -> RenderableType:
         name = ", ".join(filter(None, [point.axis, point.side]))
         table.add_row(Text(name), Text(point.text), f"{point.episodes:,}")
     return Group(
-        Text.assemble((words.printable(found.policy), "bold"), f": {found.episodes:,} episodes"),
+        Text.assemble((printable(found.policy), "bold"), f": {found.episodes:,} episodes"),
         Text(f"Nominal success: {words.with_interval(found.nominal)}"),
         table,
     )

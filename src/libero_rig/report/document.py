@@ -8,12 +8,12 @@ from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
 
-import msgspec
 from rich.console import Group, RenderableType
 
 from libero_rig.analysis import Findings, Method, analyze
 from libero_rig.analysis.samples import DEFAULT
 from libero_rig.errors import require_index, require_name
+from libero_rig.files import readable_json
 from libero_rig.report import figures, page, sentences, tables, terminal
 from libero_rig.report.audits import Audits, shipped_audits
 from libero_rig.report.rigs import RigResult, rig_results
@@ -44,7 +44,7 @@ class Report:
         """Read run folders and tables, and analyse them, as `libero-rig report` does."""
         if level is not None:
             require_index("level", level, LEVELS)
-        study = read_sources(sources, Layout(columns or {}, fill or {}), ladders)
+        study = read_sources(sources, Layout.of(columns or {}, fill or {}), ladders)
         rigs = [rig for item in study.rig_rows.items() for rig in rig_results(*item, method)]
         return cls(study, analyze(study.outcomes, study.ladders, level, method), rigs)
 
@@ -80,7 +80,7 @@ class Report:
             "budget_s": self.study.budget_s,
             "sources": self.study.sources,
         }
-        return msgspec.json.format(msgspec.json.encode(document), indent=1).decode() + "\n"
+        return readable_json(document).decode()
 
     def tables(self) -> dict[str, bytes]:
         """Each table as CSV, Markdown and LaTeX, by file name."""

@@ -21,6 +21,7 @@ from libero_rig.report.rigs import RigResult
 from libero_rig.report.sources import Study
 from libero_rig.report.view import View, in_physical_order
 from libero_rig.suites import LEVELS
+from libero_rig.text import printable
 
 TEMPLATES = Path(__file__).with_name("templates")
 PICTURES = Path(__file__).parents[1] / "data" / "pictures"
@@ -84,6 +85,7 @@ def _templates() -> jinja2.Environment:
         is_close=is_close,
         math=math,
         passes=passes,
+        printable=printable,
         sentences=sentences,
         words=words,
     )

@@ -8,9 +8,10 @@ import numpy as np
 
 from libero_rig.analysis import Method
 from libero_rig.analysis.interaction import Combination, Effect, combination
-from libero_rig.run.records import Row, one_line
+from libero_rig.run.records import Row
 from libero_rig.run.rigs import PREFIX, TOGETHER, describe
 from libero_rig.suites import NOMINAL, STARTS, SUITES, TASKS
+from libero_rig.text import one_line
 
 
 @dataclass(frozen=True)

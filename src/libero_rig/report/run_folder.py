@@ -8,8 +8,9 @@ from datetime import UTC, datetime
 from libero_rig.analysis.outcomes import Tally
 from libero_rig.report.terms import Terms
 from libero_rig.run.folder import RunFolder
-from libero_rig.run.records import one_line, short_digest
+from libero_rig.run.records import short_digest
 from libero_rig.suites import TASKS
+from libero_rig.text import one_line
 
 CAUSES_SHOWN = 5
 

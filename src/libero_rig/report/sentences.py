@@ -13,6 +13,7 @@ from libero_rig.report.sources import Study
 from libero_rig.report.view import View
 from libero_rig.report.words import counted, listing, p_value, points, with_interval
 from libero_rig.suites import BUDGET_S, DIRECTIONS
+from libero_rig.text import printable
 
 UNCLEAR = "Not shown by this data."
 
@@ -37,7 +38,7 @@ def omissions(view: View, findings: Findings) -> list[str]:
     policies = [count.policy for count in findings.counts]
     alone = len(policies) == 1
     return [
-        words.printable(
+        printable(
             f"{found.analysis[0].upper()}{found.analysis[1:]}"
             + (f" ({found.subject})" if found.subject and found.subject != view.policy else "")
             + f": {found.reason}."
@@ -84,7 +85,7 @@ def cautions(study: Study, findings: Findings, policy: str | None = None) -> lis
         )
     if all(row.tasks == 1 for row in findings.conditions):
         notes.append("With one task, the intervals speak of that task alone.")
-    return [words.printable(note) for note in notes]
+    return [printable(note) for note in notes]
 
 
 def _harmless(view: View) -> Iterator[Verdict]:
@@ -105,8 +106,8 @@ def _leader(findings: Findings) -> Iterator[Verdict]:
     if not (found := findings.leaders.get(ALL_SUITES)):
         return
     best, *rivals = found.standings
-    name = words.printable(best.policy)
-    close = [words.printable(rival.policy) for rival in rivals if (rival.p or 0) > ALPHA]
+    name = printable(best.policy)
+    close = [printable(rival.policy) for rival in rivals if (rival.p or 0) > ALPHA]
     yield Verdict(
         "Who leads?",
         f"{name}, but not clearly ahead of {listing(close)}." if close else f"{name}.",

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from operator import itemgetter
 from pathlib import Path
+from typing import TextIO
 
 from libero_rig.analysis import COLUMNS
 from libero_rig.analysis.outcomes import Tally, identifier
@@ -16,7 +17,9 @@ from libero_rig.suites import NOMINAL
 
 SEPARATORS = ",;\t|"
 MAX_LINES_ABOVE_HEADER = 20
-MAX_HEADER_LENGTH = 100_000
+MAX_LINE_LENGTH = 100_000
+# Fifty policies' whole exports, with timings, take 1.6 GB.
+MAX_FILE_BYTES = 2 * 10**9
 
 
 @dataclass(frozen=True)
@@ -26,9 +29,14 @@ class Layout:
     renamed: Mapping[str, str] = field(default_factory=dict)
     filled: Mapping[str, str] = field(default_factory=dict)
 
-    def __post_init__(self) -> None:
-        for column in (*self.renamed, *self.filled):
-            require_name("column", column, COLUMNS)
+    @classmethod
+    def of(cls, renamed: Mapping[str, str], filled: Mapping[str, str]) -> "Layout":
+        def checked(given: Mapping[str, str]) -> dict[str, str]:
+            if not all(given.values()):
+                raise InputError("A --column or --fill has no value. Write it as KEY=VALUE.")
+            return {require_name("column", _name(key), COLUMNS): given[key] for key in given}
+
+        return cls(checked(renamed), checked(filled))
 
     def place(self, column: str, header: list[str]) -> int | None:
         """Tables that use our own name for a column can be read beside those that don't."""
@@ -44,12 +52,15 @@ class Layout:
 
 def add_table(path: Path, layout: Layout, tally: Tally, terms: Terms) -> bool:
     """Add the table's episodes, and say whether it states its ladders."""
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise InputError(f"{path} is over {MAX_FILE_BYTES // 10**9} GB. Drop its other columns.")
     with path.open(encoding="utf-8-sig", newline="") as file:
         try:
-            top = [file.readline(MAX_HEADER_LENGTH) for _ in range(MAX_LINES_ABOVE_HEADER + 1)]
+            rest = _lines(file)
+            top = [next(rest, "") for _ in range(MAX_LINES_ABOVE_HEADER + 1)]
             above, separator, header = _find_header(top, layout)
             places, constants = _places(path, header, layout)
-            lines = itertools.chain(top[above + 1 :], file)
+            lines = itertools.chain(top[above + 1 :], rest)
             reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
             try:
                 rows = _whole_rows(reader, header, constants)
@@ -61,6 +72,16 @@ def add_table(path: Path, layout: Layout, tally: Tally, terms: Terms) -> bool:
         except csv.Error as error:
             raise InputError(f"Can't read {path}: {error}. Look for an unclosed quote.") from None
     return "ladders_digest" in header
+
+
+def _lines(file: TextIO) -> Iterator[str]:
+    while line := file.readline(MAX_LINE_LENGTH + 1):
+        if len(line) > MAX_LINE_LENGTH:
+            raise InputError(
+                f"{file.name} has a line of over {MAX_LINE_LENGTH:,} characters. "
+                "Give a table with one episode on each line."
+            )
+        yield line
 
 
 def _find_header(top: list[str], layout: Layout) -> tuple[int, str, list[str]]:

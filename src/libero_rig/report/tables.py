@@ -8,10 +8,10 @@ from dataclasses import astuple, dataclass
 
 from libero_rig.analysis import Estimate, Findings, Rate
 from libero_rig.faults import FAULTS, Ladders
-from libero_rig.report import words
 from libero_rig.report.sources import Study
 from libero_rig.report.view import View
 from libero_rig.suites import LEVELS
+from libero_rig.text import for_spreadsheet, printable
 
 Cell = str | int | float | bool | None
 
@@ -204,13 +204,11 @@ def _shown(cell: Cell) -> str:
         return "yes" if cell else "no"
     if isinstance(cell, float):
         return f"{cell:.4f}" if 0 < abs(cell) < 0.001 else f"{cell:.3f}"
-    return "" if cell is None else words.printable(str(cell))
+    return "" if cell is None else printable(str(cell))
 
 
 def _for_spreadsheet(cell: Cell) -> Cell:
-    if not isinstance(cell, str):
-        return cell
-    return "'" * cell.startswith(tuple("=+-@")) + words.printable(cell)
+    return for_spreadsheet(printable(cell)) if isinstance(cell, str) else cell
 
 
 def _for_markdown(text: str) -> str:

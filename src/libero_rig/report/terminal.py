@@ -1,6 +1,6 @@
 """The report as a terminal shows it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from rich import box
 from rich.console import Group, RenderableType
@@ -24,6 +24,7 @@ from libero_rig.report.rigs import RigResult
 from libero_rig.report.sources import Study
 from libero_rig.report.view import View
 from libero_rig.suites import NOMINAL
+from libero_rig.text import printable
 
 # With more policies than this, each gets one row and not a table.
 MAX_PROFILES = 3
@@ -37,7 +38,7 @@ def profile_table(outcomes: Outcomes, ladders: Ladders | None = None) -> Rendera
         *(
             part
             for count in counts(outcomes)
-            for part in _profile(words.printable(count.policy), count, conditions, limits)
+            for part in _profile(printable(count.policy), count, conditions, limits)
         )
     )
 
@@ -90,7 +91,7 @@ def rig_table(rig: RigResult) -> RenderableType:
     count = words.counted(
         found.episodes, "start"
     ) + f", {rig.set_aside:,} episodes set aside" * bool(rig.set_aside)
-    title = f"\n{words.printable(rig.policy)} on the rig {rig.name}"
+    title = f"\n{printable(rig.policy)} on the rig {rig.name}"
     parts: list[RenderableType] = [
         Text.assemble((title, "bold"), f" ({count}): {'; '.join(rig.faults.values())}"),
         table,
@@ -148,6 +149,14 @@ def _pooled_table(view: View) -> Table:
         kept = words.with_interval(row.ratio) if row.ratio else ""
         name = f"level {level}" if level else NOMINAL
         table.add_row(name, words.with_interval(row), kept, f"{row.episodes:,}")
+    return table
+
+
+def text_table(headers: Sequence[str], rows: Iterable[Sequence[str | int]]) -> Table:
+    table = new_table(*headers)
+    for row in rows:
+        cells = (Text(f"{c:,}", justify="right") if isinstance(c, int) else Text(c) for c in row)
+        table.add_row(*cells)
     return table
 
 

@@ -1,13 +1,13 @@
 """Names and numbers as a reader sees them."""
 
 import re
-import unicodedata
 from collections.abc import Collection, Iterable, Sequence
 
 from libero_rig.analysis import Estimate, Rate, Tolerance
 from libero_rig.analysis.findings import Count
 from libero_rig.analysis.tolerance import THRESHOLDS
 from libero_rig.suites import NOMINAL_HZ
+from libero_rig.text import printable
 
 CRITERIA = {
     "relative": f"{THRESHOLDS['relative']:.0%} of its nominal success",
@@ -27,11 +27,6 @@ _TITLES = {
 def title(name: str) -> str:
     """An axis or a suite."""
     return _TITLES.get(name) or name.replace("_", " ").capitalize()
-
-
-def printable(text: str) -> str:
-    """Users' text without the control characters that steer a terminal or break a row."""
-    return "".join("\ufffd" if unicodedata.category(c) in ("Cc", "Cs") else c for c in text)
 
 
 def percent(value: float) -> str:

@@ -12,7 +12,6 @@ from libero_rig.faults import Ladders, load_ladders
 from libero_rig.faults.rigfile import RigFile, load_rig
 from libero_rig.manifest import Key, Manifest, Selection
 from libero_rig.policies.base import PolicySource, Traits
-from libero_rig.policies.play import settings_for
 from libero_rig.policies.resolve import resolve_policy
 from libero_rig.render import RENDERERS
 from libero_rig.run.budget import Budget, spend, within_episodes
@@ -21,8 +20,7 @@ from libero_rig.run.order import Shard, in_work_order
 from libero_rig.run.records import EpisodeId, Row
 from libero_rig.run.resources import Resources, is_served
 from libero_rig.run.rigs import part_for, rig_episodes
-from libero_rig.run.runner import Plan, require_scores, run_folder, run_plan
-from libero_rig.run.writer import existing_run
+from libero_rig.run.runner import Plan, opened, require_scores
 from libero_rig.suites import NOMINAL, STARTS, SUITES
 
 # OpenGL takes a second to change task, so it stays with each for this many episodes.
@@ -81,14 +79,17 @@ def evaluate(
     raises `RigError` unless every episode has a score.
     """
     servers = _several(server)
-    results = run_benchmark(
-        resolve_policy(policy, name=name, servers=servers, arguments=arguments, wait_s=wait_s),
+    plan = Plan(
         out,
-        Selection(_several(suite), _several(task), _several(axis), _several(level), starts),
         Manifest(load_ladders(ladders)),
         Settings(max_seconds=max_seconds, renderer=renderer),
-        Shard.parse(shard),
         Resources(**resources),
+        Shard.parse(shard),
+    )
+    results = run_benchmark(
+        resolve_policy(policy, name=name, servers=servers, arguments=arguments, wait_s=wait_s),
+        Selection(_several(suite), _several(task), _several(axis), _several(level), starts),
+        plan,
         None if rig is None else load_rig(rig),
         Budget(episodes, hours),
     )
@@ -97,24 +98,12 @@ def evaluate(
 
 
 def run_benchmark(
-    source: PolicySource,
-    out: Path | str | None,
-    selection: Selection,
-    manifest: Manifest,
-    settings: Settings,
-    shard: Shard,
-    resources: Resources,
-    rig: RigFile | None = None,
-    budget: Budget | None = None,
+    source: PolicySource, selection: Selection, plan: Plan, rig: RigFile | None, budget: Budget
 ) -> Results:
-    budget = budget or Budget()
     # A slip in the command should show before the wait for a server.
-    _check_request(selection, manifest, shard, rig, budget)
-    if out is not None:
-        existing_run(Path(out).expanduser())
-    with source.started() as source, run_folder(out) as folder:
-        traits = source.traits()
-        settings = settings_for(traits, settings)
+    _check_request(selection, plan, rig, budget)
+    with opened(source, plan) as runner:
+        traits, manifest = runner.traits, plan.manifest
         own_suites = [suite for suite in traits.suites if not rig or suite in rig.suites]
         selection = dataclasses.replace(selection, suites=selection.suites or own_suites or SUITES)
         traits.require_suites(selection.suites)
@@ -122,14 +111,13 @@ def run_benchmark(
         def job_for(episode: EpisodeId) -> Job:
             if rig and episode.variant:
                 entry = manifest.entry_on(part_for(rig, episode.axis), episode.key)
-                return Job(entry, settings, episode.variant)
-            return Job(manifest.entry(episode.key), settings)
+                return Job(entry, runner.settings, episode.variant)
+            return runner.job_for(episode)
 
         def run(sample: Selection) -> list[Row]:
-            keys = _in_order(shard.share(manifest.keys(sample)), traits, settings)
+            keys = _in_order(plan.shard.share(manifest.keys(sample)), traits, plan.settings)
             episodes = list(rig_episodes(rig, keys)) if rig else [EpisodeId("", *k) for k in keys]
-            plan = Plan(source, traits, manifest, settings, episodes, job_for, sample, shard)
-            return run_plan(plan, folder, resources)
+            return runner.run(episodes, job_for, sample)
 
         if budget.is_set:
             rows = spend(within_episodes(manifest, selection, budget), budget.hours, run)
@@ -138,11 +126,9 @@ def run_benchmark(
     return Results(traits.name, traits.privileged, rows, manifest.ladders)
 
 
-def _check_request(
-    selection: Selection, manifest: Manifest, shard: Shard, rig: RigFile | None, budget: Budget
-) -> None:
-    manifest.keys(selection)
-    if budget.hours and shard.of > 1:
+def _check_request(selection: Selection, plan: Plan, rig: RigFile | None, budget: Budget) -> None:
+    plan.manifest.check(selection)
+    if budget.hours and plan.shard.of > 1:
         raise InputError("Shards on --hours would each pick another sample. Use --episodes.")
     if rig and (selection.axes or selection.levels or budget.is_set):
         raise InputError(

@@ -17,9 +17,9 @@ from typing import Any
 from filelock import FileLock
 
 from libero_rig.errors import InputError, RigError
-from libero_rig.run.progress import status
-from libero_rig.run.records import one_line
+from libero_rig.progress import status
 from libero_rig.run.worker import Assignment, Died, Inbox, Message, failure, serve
+from libero_rig.text import one_line
 
 CONNECT_TIMEOUT_S = 10
 

@@ -47,6 +47,12 @@ def is_run_folder(path: Path | str) -> bool:
     return Path(path, HEADER_FILE).is_file()
 
 
+def belongs_to_a_run(path: Path) -> bool:
+    """Whether a file there is, or would be taken for, one of a run's own."""
+    path = path.resolve()
+    return is_run_folder(path.parent) and (path.name == HEADER_FILE or path.suffix == ".sqlite")
+
+
 class RunFolder:
     def __init__(self, path: Path | str) -> None:
         self.path = Path(path)

@@ -17,13 +17,14 @@ from libero_rig.manifest import Entry
 from libero_rig.policies.base import Policy, PolicyError, PolicySource, Traits
 from libero_rig.policies.play import play
 from libero_rig.run.platform import this_platform
-from libero_rig.run.records import EpisodeId, Record, Row, as_json, one_line, short_digest
+from libero_rig.run.records import EpisodeId, Record, Row, as_json, short_digest
 from libero_rig.run.trace import Trace
 from libero_rig.run.worker import heartbeat
 from libero_rig.sim.rig import Rig
 from libero_rig.suites import STARTS
 from libero_rig.tasks.catalog import Pose
 from libero_rig.tasks.scene import load_scene
+from libero_rig.text import one_line
 
 # An episode is cut into this many stretches, and its last step. Each ends on a checkpoint.
 STRETCHES = 5

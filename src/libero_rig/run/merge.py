@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from libero_rig.errors import InputError
+from libero_rig.progress import status
 from libero_rig.run.database import Database
 from libero_rig.run.folder import RunFolder, copies_in
 from libero_rig.run.order import Shard, deal
-from libero_rig.run.progress import status
 from libero_rig.run.records import EpisodeId, Record
 from libero_rig.run.writer import existing_run, writing
 

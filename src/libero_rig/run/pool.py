@@ -5,15 +5,14 @@ import time
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from numbers import Integral
 from queue import Empty, SimpleQueue
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 import cloudpickle
 
-from libero_rig.errors import InputError, RigError
+from libero_rig.errors import InputError, RigError, require_count
+from libero_rig.progress import progress
 from libero_rig.run.local import ThisMachine
-from libero_rig.run.progress import progress
 from libero_rig.run.worker import Assignment, Died, Done, Failed, Message, Ready, Stalled
 
 # In a row, for each worker.
@@ -207,12 +206,6 @@ def parallel_map(
     indices = range(len(items))
     results = dict(in_parallel(function, indices, items.__getitem__, workers=workers, label=label))
     return [results[index] for index in indices]
-
-
-def require_count(option: str, value: int | None, most: int = 100_000) -> int | None:
-    if value is not None and not (isinstance(value, Integral) and 1 <= int(value) <= most):
-        raise InputError(f"--{option} can't be {value!r}. Give a whole number from 1 to {most:,}.")
-    return value
 
 
 def _pickled(value: Any) -> bytes:

@@ -9,6 +9,7 @@ import msgspec
 
 from libero_rig.faults.ladders import LadderTable
 from libero_rig.manifest import Key, Selection
+from libero_rig.text import one_line
 
 FORMAT = 1
 
@@ -142,11 +143,6 @@ def as_plain(value: Any) -> Any:
 
 def short_digest(value: Any) -> str:
     return hashlib.sha256(as_json(value)).hexdigest()[:16]
-
-
-def one_line(text: str, limit: int = 500) -> str:
-    """Outside text, made safe for a terminal."""
-    return "".join(c if c.isprintable() else "?" for c in " ".join(text.split())[:limit])
 
 
 def _plain_form(value: Any) -> Any:

@@ -12,13 +12,14 @@ from PIL import Image, ImageDraw, ImageFont
 
 from libero_rig.episode import Episode
 from libero_rig.errors import InputError, RigError
+from libero_rig.progress import progress
 from libero_rig.render import get_renderer
 from libero_rig.run.folder import RunFolder
 from libero_rig.run.jobs import Job
-from libero_rig.run.progress import progress
-from libero_rig.run.records import EpisodeId, Row, one_line
+from libero_rig.run.records import EpisodeId, Row
 from libero_rig.run.trace import Trace
 from libero_rig.suites import CAMERAS, NOMINAL
+from libero_rig.text import one_line
 
 FPS = 20
 # The last frame stays this long, so that the outcome can be read.

@@ -6,12 +6,11 @@ from dataclasses import dataclass
 from functools import partial
 
 from libero_rig import render
-from libero_rig.errors import InputError
+from libero_rig.errors import InputError, require_count
 from libero_rig.policies.base import Traits
 from libero_rig.run.cluster import connected
 from libero_rig.run.local import ThisMachine
-from libero_rig.run.pool import Machines, require_count
-from libero_rig.run.progress import status
+from libero_rig.run.pool import Machines
 from libero_rig.suites import TaskId
 from libero_rig.tasks.scene import prepare_scenes
 
@@ -70,8 +69,7 @@ class Resources:
             with connected(self.ray, prepare) as cluster:
                 yield cluster
             return
-        with status("Preparing scenes (the first time, this downloads 550 MB)"):
-            prepare()
+        prepare()
         yield ThisMachine(one_thread_each=traits.in_flight != 1)
 
 

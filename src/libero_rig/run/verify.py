@@ -11,17 +11,17 @@ import msgspec
 import numpy as np
 
 from libero_rig.episode import Episode, Settings
-from libero_rig.errors import InputError
+from libero_rig.errors import InputError, require_count
 from libero_rig.manifest import VERSION, Manifest
 from libero_rig.run.folder import RunFolder
 from libero_rig.run.jobs import STRETCHES, Job
 from libero_rig.run.platform import this_platform
-from libero_rig.run.pool import in_parallel, require_count
-from libero_rig.run.progress import status
-from libero_rig.run.records import PackedTrace, Row, one_line, short_digest
+from libero_rig.run.pool import in_parallel
+from libero_rig.run.records import PackedTrace, Row, short_digest
 from libero_rig.run.trace import Trace
 from libero_rig.suites import ALL_TASKS, BUDGET_S
 from libero_rig.tasks.scene import prepare_scenes
+from libero_rig.text import one_line
 
 # A gap is the largest difference in any position (m or rad), or in any speed times this.
 SPEED_WEIGHT_S = 0.01
@@ -58,8 +58,7 @@ def verify(
         raise InputError(f"{folder.path} holds no scored episode. Run some first.")
     if require_count("sample", sample) and sample and sample < len(rows):
         rows = sorted(random.sample(rows, sample))
-    with status("Preparing scenes"):
-        prepare_scenes(sorted({(row.suite, row.task) for row in rows} & set(ALL_TASKS)))
+    prepare_scenes(sorted({(row.suite, row.task) for row in rows} & set(ALL_TASKS)))
     return in_parallel(
         partial(check_episode, manifest, settings),
         rows,

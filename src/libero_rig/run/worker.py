@@ -10,6 +10,7 @@ from queue import SimpleQueue
 from typing import Any, NamedTuple
 
 from libero_rig.errors import InputError, RigError
+from libero_rig.progress import stay_silent
 
 STDERR = 2
 
@@ -64,6 +65,7 @@ def heartbeat() -> None:
 
 def serve(assignment: Assignment, inbox: Inbox, send: Callable[[Message], None]) -> None:
     """The thread that loads also works, since GPU libraries keep settings for each thread."""
+    stay_silent()
     try:
         function = pickle.loads(assignment.loader)()
     except Exception as error:

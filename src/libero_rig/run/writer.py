@@ -6,9 +6,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-import msgspec
-
 from libero_rig.errors import InputError, RigError
+from libero_rig.files import readable_json, replacing
 from libero_rig.run.database import Database
 from libero_rig.run.folder import HEADER_FILE, KIND, Header, RunFolder
 from libero_rig.run.records import FORMAT, Provenance, short_digest
@@ -74,14 +73,11 @@ def _start_afresh(path: Path, provenance: Provenance) -> None:
         _can_continue(existing_run(path), provenance)
         for file in files:
             file.unlink()
-    draft = path / f".{HEADER_FILE}.new"
-    with draft.open("wb") as header:
+    with replacing(path / HEADER_FILE) as draft, draft.open("wb") as header:
         # Keys keep their order, because that of the ladders is the manifest's.
-        text = msgspec.json.encode(Header(KIND, FORMAT, provenance))
-        header.write(msgspec.json.format(text) + b"\n")
+        header.write(readable_json(Header(KIND, FORMAT, provenance)))
         header.flush()
         os.fsync(header.fileno())
-    draft.replace(path / HEADER_FILE)
 
 
 def _lock_of(database: Path) -> Path:

@@ -32,3 +32,18 @@ def rotate(quat: np.ndarray, vector: Vector) -> np.ndarray:
 
 def rotate_columns(quat: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     return np.column_stack([rotate(quat, column) for column in matrix.T])
+
+
+def axis_angle(xyzw: np.ndarray) -> np.ndarray:
+    """As in LIBERO's data: past π when w < 0, since negating the quaternion would jump by 2π."""
+    w = min(max(float(xyzw[3]), -1.0), 1.0)
+    sine = math.sqrt(1.0 - w * w)
+    return xyzw[:3] * 2.0 * math.acos(w) / sine if sine else np.zeros(3)
+
+
+def rotation_vector(matrix: np.ndarray) -> np.ndarray:
+    """Of at most half a turn."""
+    quat, vector = np.empty(4), np.empty(3)
+    mujoco.mju_mat2Quat(quat, matrix.ravel())
+    mujoco.mju_quat2Vel(vector, quat, 1.0)
+    return vector

@@ -1,16 +1,14 @@
 """The paper's check before a run: does the policy reach its published rate on the nominal rig?"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
-from tempfile import TemporaryDirectory
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import bdtr
 
 from libero_rig.episode import Settings
 from libero_rig.errors import InputError, require_name
-from libero_rig.manifest import Manifest, Selection
+from libero_rig.manifest import Selection
 from libero_rig.policies.base import PolicySource
 from libero_rig.policies.served.profile import MODELS, Published, load_profile
 from libero_rig.policies.served.source import ServedSource
@@ -18,8 +16,7 @@ from libero_rig.policies.symptoms import symptoms
 from libero_rig.run.folder import RunFolder
 from libero_rig.run.jobs import Job
 from libero_rig.run.records import Row
-from libero_rig.run.resources import Resources
-from libero_rig.run.runner import run_jobs
+from libero_rig.run.runner import Plan, opened
 from libero_rig.suites import BUDGET_S, NOMINAL, NOMINAL_HZ, SUITES
 
 VARIANT = "preflight"
@@ -79,33 +76,23 @@ def parse_published(text: str) -> Published:
 
 
 def preflight(
-    source: PolicySource,
-    selection: Selection,
-    *,
-    published: Published | None = None,
-    out: Path | None = None,
-    renderer: str = "cpu",
-    resources: Resources | None = None,
+    source: PolicySource, selection: Selection, plan: Plan, published: Published | None = None
 ) -> Preflight:
     """Run with the time limits and settling that the rates were published with."""
     if published is None:
         published = source.profile.published if isinstance(source, ServedSource) else Published()
-    manifest = Manifest()
-    nominal = Selection(selection.suites, selection.tasks, [NOMINAL], (), selection.starts)
-    keys = manifest.keys(nominal)
-    with source.started() as source, TemporaryDirectory(prefix="libero-rig-") as scratch:
-        traits = source.traits()
+    keys = plan.manifest.keys(replace(selection, axes=[NOMINAL]))
+    with opened(source, plan) as runner:
+        traits = runner.traits
         suites = [suite for suite in SUITES if suite in (selection.suites or traits.suites)]
-        traits.require_suites(suites)
-        settings = {suite: _settings(published, suite, renderer) for suite in suites}
+        settings = {suite: _settings(published, suite, plan.settings.renderer) for suite in suites}
         # Suites take turns, so that each one's server has work.
         keys = sorted((k for k in keys if k.suite in suites), key=lambda k: (k.task, k.start))
-        jobs = [Job(manifest.entry(key), settings[key.suite], VARIANT) for key in keys]
-        path = out or Path(scratch)
-        rows = run_jobs(source, jobs, path, resources, settings=Settings(renderer=renderer))
+        jobs = [Job(plan.manifest.entry(key), settings[key.suite], VARIANT) for key in keys]
+        rows = runner.run_jobs(jobs)
         results = [_tally(suite, rows, published) for suite in suites]
         short = [result.suite for result in results if result.falls_short]
-        folder = RunFolder(path)
+        folder = RunFolder(runner.folder)
         failures = [folder.trace(r).actions for r in rows if r.suite in short and not r.success]
     return Preflight(results, _causes(results, failures, absolute=traits.absolute))
 

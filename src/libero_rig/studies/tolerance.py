@@ -2,26 +2,23 @@
 
 import dataclasses
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 
 from libero_rig.analysis import Estimate, TaskRates, rate
 from libero_rig.analysis.threshold import Search
-from libero_rig.episode import Settings
 from libero_rig.errors import InputError, require_index
 from libero_rig.faults import FAULTS
-from libero_rig.manifest import Key, Manifest, Selection
+from libero_rig.manifest import Manifest, Selection
 from libero_rig.policies.base import PolicySource
 from libero_rig.run.jobs import Job
-from libero_rig.run.records import Row
-from libero_rig.run.resources import Resources
-from libero_rig.run.runner import run_folder, run_jobs
+from libero_rig.run.records import EpisodeId
+from libero_rig.run.runner import Plan, Runner, opened
 from libero_rig.studies.dials import Dial, dials_of
-from libero_rig.suites import DIRECTIONS, NOMINAL, STARTS, TaskId
+from libero_rig.suites import DIRECTIONS, NOMINAL, TaskId
 
 SHARE = 0.8
 # With the nominal ones, a tenth of the 250 that an axis's five levels take on each task.
@@ -68,43 +65,33 @@ class _Quest:
 
 def find_tolerances(
     source: PolicySource,
-    out: Path | str | None = None,
-    selection: Selection | None = None,
-    *,
+    selection: Selection,
+    plan: Plan,
     share: float = SHARE,
     episodes_per_task: int = EPISODES_PER_TASK,
-    manifest: Manifest | None = None,
-    settings: Settings | None = None,
-    resources: Resources | None = None,
 ) -> Tolerances:
-    """Each round follows from the outcomes before it, so with `out` a second call resumes."""
-    manifest, settings = manifest or Manifest(), settings or Settings()
-    selection = selection or Selection()
+    """Each round follows from the outcomes before it, so with a folder a second call resumes."""
     if not 0 < share < 1:
         raise InputError(f"Success can't fall to {share} of nominal. Give a share such as 0.8.")
     allowed = range(PER_ROUND, MAX_EPISODES_PER_TASK + 1)
     require_index("count of episodes", episodes_per_task, allowed)
-    manifest.keys(selection)
-    with source.started() as source, run_folder(out) as out:
-        traits = source.traits()
-        play = partial(
-            run_jobs, source, out=out, resources=resources, manifest=manifest, settings=settings
-        )
-        keys = manifest.keys(
+    plan.manifest.check(selection)
+    with opened(source, plan) as runner:
+        traits = runner.traits
+        keys = plan.manifest.keys(
             dataclasses.replace(selection, suites=selection.suites or traits.suites, starts=1)
         )
         tasks = list(dict.fromkeys((key.suite, key.task) for key in keys))
         starts = range(min(max(NOMINAL_STARTS, episodes_per_task), selection.starts))
-        jobs = [
-            Job(manifest.entry(Key(*t, NOMINAL, 0, k)), settings) for k in starts for t in tasks
-        ]
-        nominal = np.reshape([row.success for row in play(jobs)], (-1, len(tasks))).T.astype(float)
+        rows = runner.run_jobs([_nominal_job(runner, task, k) for k in starts for task in tasks])
+        nominal = np.reshape([row.success for row in rows], (-1, len(tasks))).T.astype(float)
 
         axes = dict.fromkeys(key.axis for key in keys if key.axis != NOMINAL)
-        quests = [q for axis in axes for q in _quests(axis, manifest, tasks, nominal, share)]
+        quests = [q for axis in axes for q in _quests(axis, plan.manifest, tasks, nominal, share)]
         live = [quest for quest in quests if _nominal_rate(quest) >= MIN_NOMINAL]
-        for _ in range(episodes_per_task // PER_ROUND if live else 0):
-            _play_round(live, manifest, settings, selection.starts, play)
+        rounds = episodes_per_task // PER_ROUND if live else 0
+        for number in range(rounds):
+            _play_round(live, runner, selection.starts, f"Round {number + 1} of {rounds}")
     points = [_breaking_point(quest) for quest in quests]
     total = nominal.size + sum(point.episodes for point in points)
     return Tolerances(traits.name, share, rate(TaskRates.from_episodes(nominal)), points, total)
@@ -120,38 +107,31 @@ def _quests(
         yield _Quest(dial, [tasks[row] for row in rows], search, PER_ROUND // len(dials))
 
 
-def _play_round(
-    quests: Sequence[_Quest],
-    manifest: Manifest,
-    settings: Settings,
-    starts: int,
-    play: Callable[[list[Job]], list[Row]],
-) -> None:
+def _play_round(quests: Sequence[_Quest], runner: Runner, starts: int, label: str) -> None:
     jobs, records = [], []
     for quest in quests:
         turns = quest.search.episodes
         for task, size in quest.search.next_round(quest.per_round):
             # Tasks begin at different directions, so that even one round mixes them.
-            start = int(turns[task] + task % len(DIRECTIONS)) % min(starts, len(STARTS))
+            start = int(turns[task] + task % len(DIRECTIONS)) % starts
             turns[task] += 1
-            jobs.append(
-                _job(
-                    quest.dial, size, Key(*quest.tasks[task], NOMINAL, 0, start), manifest, settings
-                )
-            )
+            nominal = _nominal_job(runner, quest.tasks[task], start)
+            jobs.append(_faulted(nominal, quest.dial, quest.dial.sizes[size - 1]))
             records.append(partial(quest.search.record, task, size))
-    for record, row in zip(records, play(jobs), strict=True):
+    for record, row in zip(records, runner.run_jobs(jobs, label), strict=True):
         record(row.success)
 
 
-def _job(dial: Dial, size: int, key: Key, manifest: Manifest, settings: Settings) -> Job:
-    size_value = dial.sizes[size - 1]
-    faults = (dial.fault(size_value, key.start % len(DIRECTIONS)),)
-    entry = dataclasses.replace(
-        manifest.entry(key), key=key._replace(axis=dial.axis), faults=faults
-    )
-    fields = " ".join(f"{name}={value:g}" for name, value in dial.magnitudes(size_value).items())
-    return Job(entry, settings, f"tolerance {fields}")
+def _nominal_job(runner: Runner, task: TaskId, start: int) -> Job:
+    return runner.job_for(EpisodeId("", *task, NOMINAL, 0, start))
+
+
+def _faulted(nominal: Job, dial: Dial, size: float) -> Job:
+    key = nominal.entry.key
+    faults = (dial.fault(size, key.start % len(DIRECTIONS)),)
+    entry = dataclasses.replace(nominal.entry, key=key._replace(axis=dial.axis), faults=faults)
+    fields = " ".join(f"{name}={value:g}" for name, value in dial.magnitudes(size).items())
+    return Job(entry, nominal.settings, f"tolerance {fields}")
 
 
 def _nominal_rate(quest: _Quest) -> float:

@@ -11,7 +11,7 @@ import msgspec
 import mujoco
 import numpy as np
 
-from libero_rig.cache import ensure_folder, requested_tasks
+from libero_rig.cache import ensure_folder, requested_items
 from libero_rig.tasks.description import (
     Burner,
     Condition,
@@ -147,5 +147,5 @@ def _surface_height_m(env: Any, model: mujoco.MjModel, items: dict[str, Item]) -
 
 
 if __name__ == "__main__":
-    for task_id in requested_tasks():
+    for task_id in requested_items():
         ensure_folder(scene_folder(*task_id), partial(assemble, *task_id))

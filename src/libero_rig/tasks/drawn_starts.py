@@ -1,9 +1,7 @@
 """Starts for training, from LIBERO's own sampler under seeds that the manifest doesn't use."""
 
 import hashlib
-import sys
 from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
 from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import NamedTuple
@@ -11,7 +9,7 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from libero_rig.cache import MAX_BUILDERS, cache_root, ensure_folder, run_module, usable_cores
+from libero_rig.cache import build_in_subprocesses, cache_root, ensure_folder, requested_items
 from libero_rig.suites import TaskId
 from libero_rig.tasks.catalog import Pose
 from libero_rig.tasks.scene import load_scene
@@ -30,19 +28,14 @@ class Start(NamedTuple):
 def prepare_starts(tasks: Iterable[TaskId], seed: int, count: int) -> None:
     """Put the first `count` starts of these tasks in the cache."""
     missing = [
-        f"{suite}/{task}/{seed}/{block}"
+        (suite, task, seed, block)
         for suite, task in tasks
         for block in range(-(-count // BLOCK))
         if not _folder(suite, task, seed, block).is_dir()
     ]
-    if not missing:
-        return
-    ensure_verified_sources()
-    count = min(usable_cores(), MAX_BUILDERS, len(missing))
-    shares = [share.tolist() for share in np.array_split(missing, count)]
-    failure = "Can't draw starts: {cause}. Check the free space in the cache and try again."
-    with ThreadPoolExecutor(count) as pool:
-        list(pool.map(lambda share: run_module(__name__, share, failure), shares))
+    if missing:
+        ensure_verified_sources()
+        build_in_subprocesses(__name__, missing, "Drawing starts")
 
 
 def drawn_start(suite: str, task: int, seed: int, number: int) -> Start:
@@ -92,8 +85,6 @@ class _Sampler:
 
 if __name__ == "__main__":
     sampler_of = lru_cache(maxsize=1)(_Sampler)
-    for block_name in sys.argv[1:]:
-        suite, *numbers = block_name.split("/")
-        task, seed, block = map(int, numbers)
-        fill = partial(sampler_of(suite, task).fill, block_name)
+    for suite, task, seed, block in requested_items():
+        fill = partial(sampler_of(suite, task).fill, f"{suite}/{task}/{seed}/{block}")
         ensure_folder(_folder(suite, task, seed, block), fill)

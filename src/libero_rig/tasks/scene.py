@@ -49,7 +49,7 @@ def prepare_scenes(tasks: Iterable[TaskId]) -> None:
     missing = [task for task in dict.fromkeys(tasks) if not scene_folder(*task).is_dir()]
     if missing:
         ensure_verified_sources()
-        build_in_subprocesses("libero_rig.tasks.assemble", missing)
+        build_in_subprocesses("libero_rig.tasks.assemble", missing, "Assembling scenes")
 
 
 @loaded_once

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from libero_rig.cache import CACHE_VARIABLE, cache_root, ensure_folder, run_module
 from libero_rig.errors import RigError
+from libero_rig.progress import status
 from libero_rig.tasks.catalog import load_catalog
 
 PINS = Path(__file__).parents[1] / "data" / "sources.txt"
@@ -38,7 +39,10 @@ def sources_folder() -> Path:
 
 def ensure_sources() -> Path:
     """The private copy's folder, downloaded if need be."""
-    return ensure_folder(sources_folder(), _download)
+    if sources_folder().is_dir():
+        return sources_folder()
+    with status("Downloading LIBERO (550 MB), once"):
+        return ensure_folder(sources_folder(), _download)
 
 
 def digest_parts(folder: Path) -> dict[str, str]:

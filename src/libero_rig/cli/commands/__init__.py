@@ -1,1 +1,1 @@
-"""One module per command; each adds itself to `app`."""
+"""One module for each command, with a function of the same name."""

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from libero_rig.cli import options
-from libero_rig.cli.app import app
+from libero_rig.cli.output import require_writable, show, tell, writing
 from libero_rig.errors import InputError, require_name
 
 if TYPE_CHECKING:
@@ -20,7 +20,6 @@ KINDS = ("solvability", "visibility")
 MAX_LISTED = 30
 
 
-@app.command()
 def audit(
     kind: Annotated[str, Argument(help="solvability or visibility.")],
     sources: Annotated[
@@ -41,7 +40,7 @@ def audit(
     ladders: options.LaddersFile = None,
     workers: options.Workers = None,
 ) -> None:
-    """Show that each fault leaves the tasks solvable, and the goals in sight."""
+    """Show that tasks stay solvable, and their goals in sight."""
     from libero_rig.faults import load_ladders
     from libero_rig.manifest import Manifest
     from libero_rig.studies.audits import lookup
@@ -49,8 +48,8 @@ def audit(
     require_name("audit", kind, KINDS)
     if sources and kind != "solvability":
         raise InputError("Visibility doesn't depend on any run. Leave out the sources.")
-    if table and (table.is_dir() or not table.parent.is_dir()):
-        raise InputError(f"Can't write {table}. Name a file in a folder that exists.")
+    if table:
+        require_writable(table, sources or ())
     manifest = Manifest(load_ladders(ladders))
     selection = options.selection(suites, tasks, axes, levels, starts)
     if kind == "solvability":
@@ -85,48 +84,48 @@ def _successes(sources: Sequence[Path], ladders: "Ladders") -> list[tuple[Any, .
 def _show_solvability(
     found: "Solvability", successes: Iterable[Sequence[Any]], table: Path | None
 ) -> None:
+    from libero_rig.report.terminal import text_table
     from libero_rig.studies.audits import Trial
 
     verdicts = found.verdicts(successes)
     counts = Counter((trial.axis, verdict) for trial, verdict in verdicts.items())
-    _show_table(
-        ["Axis", "Solved by the witness", "Solved by a run", "Unproven"],
-        [
-            [axis, *(counts[axis, verdict] for verdict in ("witness", "run", "unproven"))]
-            for axis in found.ladders
-            if any(name == axis for name, _ in counts)
-        ],
-    )
+    rows: list[list[Any]] = [
+        [axis, *(counts[axis, verdict] for verdict in ("witness", "run", "unproven"))]
+        for axis in found.ladders
+        if any(name == axis for name, _ in counts)
+    ]
+    show(text_table(["Axis", "Solved by the witness", "Solved by a run", "Unproven"], rows))
     proven = {trial[:4] for trial, verdict in verdicts.items() if verdict != "unproven"}
     unproven: dict[tuple[Any, ...], list[str]] = {}
     for trial, verdict in verdicts.items():
         if verdict == "unproven":
             unproven.setdefault(trial[:4], []).append(str(trial.direction))
-    options.show(
+    show(
         "Each count is of a task, a level and a direction. Of the tasks at each axis and level, "
         f"{len(proven):,} of {len(proven | set(unproven)):,} are solved in some direction."
     )
     for (suite, task, axis, level), directions in list(unproven.items())[:MAX_LISTED]:
         where = f"{suite} task {task}, {axis} level {level}"
-        options.show(f"Unproven: {where}, direction {', '.join(directions)}")
+        show(f"Unproven: {where}, direction {', '.join(directions)}")
     if len(unproven) > MAX_LISTED:
-        options.show(f"And {len(unproven) - MAX_LISTED:,} more; --csv lists them all.")
+        show(f"And {len(unproven) - MAX_LISTED:,} more; --csv lists them all.")
     if table:
         _write(table, [*Trial._fields, "verdict"], ([*t, v] for t, v in verdicts.items()))
 
 
 def _show_visibility(found: "Visibility", table: Path | None) -> None:
+    from libero_rig.report.terminal import text_table
     from libero_rig.studies.audits import PAPER_BLIND
 
     levels = sorted({seen.level for seen in found.sightings} - {0})
     blind = Counter((loss.axis, loss.level) for loss in found.blind())
     lost = Counter(loss.axis for loss in found.losses)
-    rows = []
+    rows: list[list[Any]] = []
     for axis, episodes in found.episodes.items():
         by_level = [blind[axis, level] for level in levels]
         rows.append([axis, episodes, lost[axis], sum(by_level), *by_level])
-    _show_table(["Axis", "Episodes", "Lost", "Blind", *(f"L{level}" for level in levels)], rows)
-    options.show(
+    show(text_table(["Axis", "Episodes", "Lost", "Blind", *(f"L{n}" for n in levels)], rows))
+    show(
         "Lost: the faulted camera no longer sees a goal object or region. Blind, also by level: "
         "the other camera doesn't see it either.",
         f"Blind episodes are scored all the same: {blind.total():,} of "
@@ -137,16 +136,7 @@ def _show_visibility(found: "Visibility", table: Path | None) -> None:
         _write(table, *found.as_table())
 
 
-def _show_table(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    from rich.table import Column, Table
-
-    counts = (Column(name, justify="right") for name in columns[1:])
-    table = Table(columns[0], *counts, box=None, pad_edge=False)
-    for name, *numbers in rows:
-        table.add_row(name, *(f"{number:,}" for number in numbers))
-    options.show(table)
-
-
 def _write(path: Path, columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    with path.open("w", newline="", encoding="utf-8") as file:
+    with writing(path) as draft, draft.open("w", newline="", encoding="utf-8") as file:
         csv.writer(file, lineterminator="\n").writerows([columns, *rows])
+    tell(f"Wrote {path}.")

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from libero_rig.cli import options
-from libero_rig.cli.app import app
+from libero_rig.cli.output import show, writing
 from libero_rig.errors import InputError, RigError
+from libero_rig.progress import status
 
 if TYPE_CHECKING:
     from libero_rig.policies.probe import Estimate, Probe
@@ -16,46 +17,34 @@ if TYPE_CHECKING:
 SLOW_BEGIN_S = 0.5
 
 
-@app.command()
 def check(
+    *,
     policy: options.Policy,
     suites: options.Suites = None,
     tasks: options.Tasks = None,
     axes: options.Axes = None,
     levels: options.Levels = None,
     starts: options.Starts = options.ALL_STARTS,
-    name: options.Name = None,
-    servers: options.Servers = None,
-    arguments: options.Arguments = None,
-    wait_s: options.Wait = 0.0,
-    max_seconds: options.MaxSeconds = None,
-    renderer: options.Renderer = "cpu",
+    simulation: options.Simulation,
     workers: options.Workers = None,
     picture: Annotated[
         Path, Option(metavar="FILE.png", help="Where to save what the model is shown.")
     ] = Path("libero-rig-check.png"),
 ) -> None:
-    """Query a policy, save what it is shown, and estimate a run's time."""
+    """Query a policy, save what it sees, and time a run ahead."""
     import dataclasses
 
     from libero_rig.cache import usable_cores
-    from libero_rig.episode import Settings
-    from libero_rig.manifest import Manifest
     from libero_rig.policies.probe import estimate, most_steps, probe_all
-    from libero_rig.policies.resolve import resolve_policy
-    from libero_rig.run.pool import require_count
 
     if picture.suffix.lower() != ".png":
         raise InputError(f"{picture} isn't a PNG, which keeps every pixel. End it with .png.")
-    require_count("workers", workers)
-    manifest, settings = Manifest(), Settings(max_seconds=max_seconds, renderer=renderer)
+    plan = options.plan(None, simulation, options.Machines(workers))
+    manifest, settings = plan.manifest, plan.settings
     selection = options.selection(suites, tasks, axes, levels, starts)
-    manifest.keys(dataclasses.replace(selection, starts=min(starts, 1)))
-    given = options.parse_arguments(arguments)
-    source = resolve_policy(
-        policy, name=name or policy, servers=servers or (), arguments=given, wait_s=wait_s
-    )
-    with options.status("Querying the policy"), source.started() as source:
+    manifest.check(selection)
+    source = policy.source(is_stored=False)
+    with status("Querying the policy"), source.started() as source:
         traits = source.traits()
         chosen = suites or list(traits.suites[:1] if traits.single_suite else traits.suites)
         traits.require_suites(chosen)
@@ -68,7 +57,7 @@ def check(
     steps = most_steps(manifest, keys, settings)
     _show_estimate(estimate(probes, traits, steps, len(keys), workers), len(keys), workers)
     if traits.in_flight is None and probes[0].begin_s > SLOW_BEGIN_S:
-        options.show(
+        show(
             f"Each episode takes {probes[0].begin_s:.1f} s to begin. "
             "A class is built anew for each one unless it has a reset() method."
         )
@@ -79,15 +68,16 @@ def _show_request(shown: dict[str, Any], path: Path) -> None:
 
     from libero_rig.policies.picture import flattened, picture_of
 
-    options.show("The model is given:")
+    show("The model is given:")
     for key, value in flattened(shown):
         text = f"{value.dtype} {value.shape}" if isinstance(value, np.ndarray) else repr(value)
         if np.ndim(value) == 1 and len(value) <= 20:
             text += " " + _numbers(value)
-        options.show(f"  {key}: {text}")
+        show(f"  {key}: {text}")
     if picture := picture_of(shown):
-        picture.save(path)
-        options.show(f"Its images are saved, pixel for pixel, in {path}.")
+        with writing(path) as draft:
+            picture.save(draft)
+        show(f"Its images are saved, pixel for pixel, in {path}.")
 
 
 def _show_replies(probes: list["Probe"], *, absolute: bool) -> None:
@@ -102,7 +92,7 @@ def _show_replies(probes: list["Probe"], *, absolute: bool) -> None:
                 f"{probe.where} gave actions that aren't finite, which fail an episode. "
                 "Check the model's precision and its action statistics."
             )
-        options.show(
+        show(
             f"{probe.where} on {probe.suite}: {len(probe.chunks)} valid replies of "
             f"{probe.chunk_steps:g} steps, in {probe.query_s * 1000:,.1f} ms each.",
             f"  First action ({'absolute' if absolute else 'delta'}): {_numbers(actions[0])}",
@@ -114,7 +104,7 @@ def _show_estimate(estimate: "Estimate", episodes: int, workers: int) -> None:
     text = f"{episodes:,} episodes on {workers} workers would take {_span(estimate.total_s)}"
     if _span(estimate.batched_s) != _span(estimate.total_s):
         text += f" (down to {_span(estimate.batched_s)} with batching)"
-    options.show(f"{text} if all ran to their time limit. Successes end sooner.")
+    show(f"{text} if all ran to their time limit. Successes end sooner.")
 
 
 def _numbers(values: Any) -> str:

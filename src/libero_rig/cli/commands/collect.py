@@ -6,12 +6,11 @@ from typing import Annotated
 from typer import Option
 
 from libero_rig.cli import options
-from libero_rig.cli.app import app
+from libero_rig.cli.output import show
 from libero_rig.errors import InputError, RigError
 from libero_rig.suites import NOMINAL
 
 
-@app.command()
 def collect(
     out: Annotated[Path, Option(metavar="DIR", help="The folder to make or to add to.")],
     suites: options.Suites = None,
@@ -31,9 +30,7 @@ def collect(
     level: Annotated[int, Option(metavar="L", help="Draw faults up to this level's size.")] = 3,
     chance: Annotated[float, Option(metavar="P", help="How often each axis is faulty.")] = 0.5,
     ladders: options.LaddersFile = None,
-    rig: Annotated[
-        Path | None, Option(metavar="FILE.toml", help="Draw faults from this rig file instead.")
-    ] = None,
+    rig: options.RigFile = None,
     noise: Annotated[
         float, Option(metavar="X", help="Disturb the witness so that it shows recoveries; try 0.2.")
     ] = 0.0,
@@ -63,14 +60,14 @@ def collect(
         rigs, suites = FileRigs(file), suites or list(file.suites)
         for suite in suites:
             file.require_suite(suite)
-    keys = manifest.keys(options.selection(suites, tasks, starts=1))
+    keys = manifest.keys(options.selection(suites, tasks, [NOMINAL], starts=1))
     if faulty and not any(key.suite in FAULTS[axis].suites for axis in faulty for key in keys):
         FAULTS[faulty[0]].require_any_of(suites or ())
     recordings = find_recordings(replay) if replay else {}
     recipe = Recipe(image_size, every, noise, scatter, seed, rigs, recordings)
-    chosen = [(key.suite, key.task) for key in keys if key.axis == NOMINAL]
+    chosen = [(key.suite, key.task) for key in keys]
     tallies = collect(out, chosen, recipe, tries, workers)
     kept, tried = sum(t.kept for t in tallies.values()), sum(t.tried for t in tallies.values())
-    options.show(f"{kept:,} of {tried:,} tries succeeded, and are in {out}.")
+    show(f"{kept:,} of {tried:,} tries succeeded, and are in {out}.")
     if empty := [f"{suite} {task}" for (suite, task), tally in tallies.items() if not tally.kept]:
         raise RigError(f"No try succeeded on {', '.join(empty)}. Try more, or on milder rigs.")

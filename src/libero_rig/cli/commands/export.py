@@ -1,32 +1,31 @@
 """`libero-rig export`."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
 from libero_rig.cli import options
-from libero_rig.cli.app import app
+from libero_rig.cli.output import tell, writing
+from libero_rig.progress import status
 
 
-@app.command()
 def export(
     folder: options.Folder,
     csv: Annotated[Path, Option(metavar="FILE", help="The table to write.")],
     timings: Annotated[bool, Option("--timings", help="Add each episode's timings.")] = False,
 ) -> None:
     """Write a run's scored episodes as a table."""
-    from libero_rig.run.export import export_csv, replacing
+    from libero_rig.run.export import export_csv
     from libero_rig.run.folder import RunFolder
 
     run = RunFolder(folder)
     with (
-        options.status("Exporting"),
-        replacing(csv) as draft,
+        status("Exporting"),
+        writing(csv) as draft,
         draft.open("w", encoding="utf-8", newline="") as file,
     ):
         count = export_csv(run, file, timings=timings)
         missing = len(run.missing())
     note = f" {missing:,} more were asked for and have no score yet." if missing else ""
-    print(f"Wrote {count:,} episodes to {csv}.{note}", file=sys.stderr)
+    tell(f"Wrote {count:,} episodes to {csv}.{note}")

@@ -6,14 +6,13 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from libero_rig.cli import options
-from libero_rig.cli.app import app
+from libero_rig.cli.output import show
 from libero_rig.errors import InputError
 
 # Apart from 1 (an error) and 2 (a wrong option), so that a pipeline can tell them apart.
 REGRESSION_STATUS = 3
 
 
-@app.command()
 def gate(
     source: Annotated[Path, Argument(metavar="SOURCE", help="A run folder or a table.")],
     against: Annotated[
@@ -25,7 +24,7 @@ def gate(
     ] = None,
     share: options.Share = 0.8,
 ) -> None:
-    """Exit with status 3 on a regression that the statistics support."""
+    """Exit with status 3 if the statistics show a regression."""
     from libero_rig.analysis.gate import against_earlier, against_tolerances, run_checks
     from libero_rig.report.checks import checks_table
     from libero_rig.report.sources import read_sources
@@ -42,17 +41,14 @@ def gate(
             raise InputError(f"{source} and {against} differ in ladders or budget. Run both alike.")
         pairs |= against_earlier(now.outcomes, earlier.outcomes)
     checks = run_checks(pairs)
-    options.show(checks_table(checks))
+    show(checks_table(checks))
     if any(check.failed for check in checks):
         raise Exit(REGRESSION_STATUS)
 
 
 def _sizes(stated: list[str]) -> dict[str, float]:
-    sizes = {}
-    for text in stated:
-        axis, _, size = text.partition("=")
-        try:
-            sizes[axis] = float(size)
-        except ValueError:
-            raise InputError(f"Can't read --holds {text!r}. Write it as action_frame=10.") from None
-    return sizes
+    texts = options.assignments("--holds", stated)
+    try:
+        return {axis: float(text) for axis, text in texts.items()}
+    except ValueError as error:
+        raise InputError(f"Can't read --holds ({error}). Write it as action_frame=10.") from None

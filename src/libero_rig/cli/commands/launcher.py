@@ -5,8 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from libero_rig.cli import options
-from libero_rig.cli.app import app
+from libero_rig.cli.output import show
 from libero_rig.errors import InputError, require_name
 
 POLICIES = Path(__file__).parents[2] / "policies"
@@ -14,7 +13,6 @@ POLICIES = Path(__file__).parents[2] / "policies"
 ADAPTERS = {"nora": " --arg suite=SUITE", "molmoact": " --arg suite=SUITE", "cosmos": ""}
 
 
-@app.command()
 def launcher(
     model: Annotated[
         str | None,
@@ -22,7 +20,7 @@ def launcher(
     ] = None,
     out: Annotated[Path, Option(metavar="DIR", help="The folder to write to.")] = Path(),
 ) -> None:
-    """Write the one file that serves a policy from its own environment."""
+    """Write a file that serves a policy from its own environment."""
     files, target = {"rig_launcher.py": POLICIES / "launcher.py"}, "FILE.py:NAME"
     if model:
         adapter = f"rig_{require_name('adapter', model, ADAPTERS)}.py"
@@ -34,7 +32,7 @@ def launcher(
     out.mkdir(parents=True, exist_ok=True)
     for name, original in files.items():
         (out / name).write_bytes(original.read_bytes())
-    options.show(
+    show(
         f"Wrote {' and '.join(str(out / name) for name in files)}. In the model's environment:",
         f"  python rig_launcher.py {target} --port 8000",
         "Then, here:",

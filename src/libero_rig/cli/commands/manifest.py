@@ -1,16 +1,14 @@
 """`libero-rig manifest`."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
 from libero_rig.cli import options
-from libero_rig.cli.app import app
+from libero_rig.cli.output import tell, writing
 
 
-@app.command()
 def manifest(
     out: Annotated[Path, Option(metavar="FILE", help="The JSON Lines file to write.")],
     ladders: options.LaddersFile = None,
@@ -18,13 +16,14 @@ def manifest(
     """Write the list of the benchmark's episodes."""
     from libero_rig.faults import load_ladders
     from libero_rig.manifest import VERSION, Manifest
-    from libero_rig.run.export import replacing
 
     episodes = Manifest(load_ladders(ladders))
-    with replacing(out) as draft, draft.open("w", encoding="utf-8", newline="") as file:
+    with (
+        writing(out, [ladders] if ladders else []) as draft,
+        draft.open("w", encoding="utf-8", newline="") as file,
+    ):
         file.writelines(episodes.lines())
-    print(
+    tell(
         f"Wrote {len(episodes.keys()):,} episodes of manifest {VERSION} to {out}.\n"
-        f"SHA-256: {episodes.digest()}",
-        file=sys.stderr,
+        f"SHA-256: {episodes.digest()}"
     )

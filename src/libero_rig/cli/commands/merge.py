@@ -6,11 +6,10 @@ from typing import Annotated
 from typer import Argument
 
 from libero_rig.cli import options
-from libero_rig.cli.app import app
+from libero_rig.cli.output import show
 from libero_rig.errors import RigError
 
 
-@app.command()
 def merge(
     folders: Annotated[list[Path], Argument(metavar="DIR...", help="Folders of one run's shards.")],
     out: options.Out,
@@ -19,7 +18,7 @@ def merge(
     from libero_rig.run.merge import describe_missing, merge
 
     merged = merge(folders, out)
-    options.show(f"{out} holds {sum(row.scored for row in merged.rows()):,} scored episodes.")
+    show(f"{out} holds {sum(row.scored for row in merged.rows()):,} scored episodes.")
     if missing := describe_missing(merged):
         raise RigError(
             f"Episodes are missing from the merged run: {missing}. "

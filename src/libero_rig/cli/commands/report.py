@@ -5,12 +5,11 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from libero_rig.cli.app import app
-from libero_rig.cli.options import show, status
-from libero_rig.errors import InputError
+from libero_rig.cli import options
+from libero_rig.cli.output import require_writable, show, tell, writing
+from libero_rig.progress import status
 
 
-@app.command()
 def report(
     sources: Annotated[
         list[Path], Argument(metavar="SOURCE...", help="Run folders and tables of episodes.")
@@ -44,7 +43,7 @@ def report(
     ] = "task",
     seed: Annotated[int, Option(metavar="N", help="Seeds the resampling and shuffles.")] = 0,
 ) -> None:
-    """Say what each policy tolerates and what breaks it, with intervals and tests."""
+    """Say what each policy tolerates, and what breaks it."""
     from libero_rig.analysis import Method
     from libero_rig.report import Report
 
@@ -52,8 +51,8 @@ def report(
     with status("Reading and analysing episodes"):
         found = Report.of(
             *sources,
-            columns=_assignments("--column", column),
-            fill=_assignments("--fill", fill),
+            columns=options.assignments("--column", column),
+            fill=options.assignments("--fill", fill),
             ladders=ladders,
             level=level,
             method=Method(interval, blocks, seed),
@@ -68,27 +67,11 @@ def report(
             files |= {
                 figures / name: content for name, content in found.figures(figure_format).items()
             }
-    _write(files, inputs=[*sources, *filter(None, [ladders])])
+    for path in files:
+        require_writable(path, [*sources, *filter(None, [ladders])])
+    for path, content in files.items():
+        with writing(path) as draft:
+            draft.write_bytes(content)
     show(found)
     if written := [str(path) for path in (html, json, tables, figures) if path]:
-        show(f"\nWrote {', '.join(written)}")
-
-
-def _assignments(option: str, given: list[str] | None) -> dict[str, str]:
-    pairs = [text.partition("=") for text in given or ()]
-    for name, equals, value in pairs:
-        if not value:
-            raise InputError(f"Can't read {option} {name + equals!r}. Write it as NAME=VALUE.")
-    return {name.strip().lower(): value for name, _, value in pairs}
-
-
-def _write(files: dict[Path, bytes], inputs: list[Path]) -> None:
-    parts = [
-        part for folder in inputs for name in ("run.json", "*.sqlite") for part in folder.glob(name)
-    ]
-    for path in files:
-        if path.exists() and any(map(path.samefile, inputs + parts)):
-            raise InputError(f"Writing {path} would overwrite an input. Choose another name.")
-    for path, content in files.items():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(content)
+        tell(f"Wrote {', '.join(written)}.")

@@ -7,13 +7,12 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from libero_rig.cli import options
-from libero_rig.cli.app import app
+from libero_rig.cli.output import show
 from libero_rig.errors import InputError, RigError
+from libero_rig.progress import progress, status
 from libero_rig.suites import CAMERAS
 
 
-@app.command()
 def train(
     demos: Annotated[
         list[Path], Argument(metavar="DEMOS...", help="Folders or files that collect wrote.")
@@ -26,19 +25,19 @@ def train(
         str | None, Option(metavar="NAME", help="torch's name. [default: cuda if any, else cpu]")
     ] = None,
 ) -> None:
-    """Train a small policy, to run as `baseline --arg weights=FILE.npz`."""
+    """Train a small policy. It runs as `baseline --arg weights=FILE.npz`."""
     if not importlib.util.find_spec("torch"):
         raise RigError("Training needs torch. Run `pip install 'libero-rig[train]'`.")
     _require_free(out)
-    with options.status("Loading torch and the demonstrations"):
+    with status("Loading torch and the demonstrations"):
         from libero_rig.learning.samples import load_samples
         from libero_rig.learning.train import Schedule, choose_device, train
 
         schedule, chosen = Schedule(steps, seed), choose_device(device)
         samples = load_samples(demos, CAMERAS if cameras else ())
-    with options.progress(f"Training on {chosen}", steps) as advance:
+    with progress(f"Training on {chosen}", steps) as advance:
         train(samples, schedule, chosen, advance).save(out)
-    options.show(f"Run it with: libero-rig run baseline --arg weights={out} --out DIR")
+    show(f"Run it with: libero-rig run baseline --arg weights={out} --out DIR")
 
 
 def _require_free(out: Path) -> None:

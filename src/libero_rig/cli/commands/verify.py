@@ -6,11 +6,10 @@ from typing import Annotated
 from typer import Option
 
 from libero_rig.cli import options
-from libero_rig.cli.app import app
+from libero_rig.cli.output import show
 from libero_rig.errors import RigError
 
 
-@app.command()
 def verify(
     folder: options.Folder,
     sample: Annotated[
@@ -18,7 +17,7 @@ def verify(
     ] = None,
     workers: options.Workers = None,
 ) -> None:
-    """Simulate a run's stored actions again, and confirm each outcome."""
+    """Confirm a run's outcomes by simulating its actions again."""
     from libero_rig.run.folder import RunFolder
     from libero_rig.run.merge import describe_missing
     from libero_rig.run.verify import verify
@@ -30,15 +29,15 @@ def verify(
         verdicts[finding.verdict] += 1
         widest_gap = max(widest_gap, finding.gap)
         if finding.verdict == "mismatch":
-            options.show(f"{row.id}: {finding.reason.rstrip('.')}.")
+            show(f"{row.id}: {finding.reason.rstrip('.')}.")
     total, confirmed = verdicts.total(), verdicts["exact"] + verdicts["drift"]
     summary = f"Confirmed {confirmed:,} of {total:,} episodes: {verdicts['exact']:,} bit for bit"
     if verdicts["drift"]:
         summary += f", {verdicts['drift']:,} within another platform's drift"
         summary += f" (widest gap at a checkpoint: {widest_gap:.2g})"
-    options.show(f"{summary}.")
+    show(f"{summary}.")
     if missing := describe_missing(run):
-        options.show(f"The run is not complete: {missing}.")
+        show(f"The run is not complete: {missing}.")
     if confirmed < total:
         raise RigError(
             f"{total - confirmed:,} of {total:,} episodes can't be confirmed, as named above. "

@@ -10,6 +10,7 @@ import msgspec
 import numpy as np
 
 from libero_rig.errors import InputError
+from libero_rig.files import replacing
 from libero_rig.policies.baseline.network import FRAME_PX, shapes
 from libero_rig.suites import CAMERAS, SUITES
 
@@ -38,10 +39,8 @@ class Weights(NamedTuple):
 
     def save(self, path: Path) -> None:
         arrays: dict[str, Any] = {k: v.astype(np.float16) for k, v in self.parameters.items()}
-        draft = path.with_name(f"{path.name}.draft")
-        with draft.open("wb") as file:
+        with replacing(path) as draft, draft.open("wb") as file:
             np.savez(file, card=np.frombuffer(msgspec.json.encode(self.card), np.uint8), **arrays)
-        draft.replace(path)
 
 
 def load_weights(path: Path) -> Weights:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from libero_rig.policies.served.profile import Actions
-from libero_rig.policies.served.request import rotation_vector
+from libero_rig.sim.rotations import rotation_vector
 
 # To LIBERO's command, in which -1 opens and +1 closes.
 GRIPPERS: dict[str, Callable[[np.ndarray], np.ndarray]] = {

@@ -1,7 +1,6 @@
 """What a model expects and what its reply means, as a TOML file gives them."""
 
 import re
-import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -10,12 +9,12 @@ import msgspec
 from msgspec import Meta, Struct, field
 
 from libero_rig.errors import InputError, require_name
+from libero_rig.files import read_toml
 from libero_rig.render import IMAGE_SIZES
 from libero_rig.suites import SCENE_CAMERA, SUITES, WRIST_CAMERA
 
 FOLDER = Path(__file__).parents[2] / "data" / "profiles"
 MODELS = tuple(sorted(path.stem for path in FOLDER.glob("*.toml")))
-MAX_FILE_BYTES = 2**16
 CAMERA_NAMES = {"scene": SCENE_CAMERA, "wrist": WRIST_CAMERA}
 
 Size = Annotated[int, Meta(ge=IMAGE_SIZES[0], le=IMAGE_SIZES[-1])]
@@ -117,14 +116,7 @@ def load_profile(model: str, arguments: Mapping[str, Any] | None = None) -> Prof
 
 
 def _read(path: Path) -> dict[str, Any]:
-    try:
-        if path.stat().st_size > MAX_FILE_BYTES:
-            raise InputError(f"{path} is over {MAX_FILE_BYTES // 1024} KB, so it is no profile.")
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        raise InputError(f"Can't read {path}: {error.strerror}. Check the path.") from error
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise InputError(f"{path} isn't valid TOML in UTF-8: {error}. Correct it.") from error
+    return read_toml(path, "A profile is TOML in UTF-8; docs/models.md lists its keys.")
 
 
 def _extended(changes: dict[str, Any]) -> dict[str, Any]:

@@ -1,37 +1,21 @@
 """From an observation to the values that a profile's model expects."""
 
 import io
-import math
 import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
-import mujoco
 import numpy as np
 import PIL.Image
 
 from libero_rig.errors import InputError, require_name
 from libero_rig.policies.served.profile import CAMERA_NAMES, Image, Profile
+from libero_rig.sim.rotations import axis_angle, rotation_vector
 
 Observation = Mapping[str, Any]
 
 # Whether to reverse the rows, and the columns.
 FLIPS = {"rot180": (1, 1), "vflip": (1, 0), "hflip": (0, 1), "none": (0, 0)}
-
-
-def axis_angle(xyzw: np.ndarray) -> np.ndarray:
-    """As in LIBERO's data: past π when w < 0, since negating the quaternion would jump by 2π."""
-    w = min(max(float(xyzw[3]), -1.0), 1.0)
-    sine = math.sqrt(1.0 - w * w)
-    return xyzw[:3] * 2.0 * math.acos(w) / sine if sine else np.zeros(3)
-
-
-def rotation_vector(matrix: np.ndarray) -> np.ndarray:
-    """Of at most half a turn."""
-    quat, vector = np.empty(4), np.empty(3)
-    mujoco.mju_mat2Quat(quat, matrix.ravel())
-    mujoco.mju_quat2Vel(vector, quat, 1.0)
-    return vector
 
 
 # `eef` is the hand as observed; `controller` is the grip site, a quarter turn from it.

@@ -16,6 +16,7 @@ from libero_rig.policies.served.actions import ReplyError, take_rows, to_command
 from libero_rig.policies.served.profile import Profile
 from libero_rig.policies.served.request import build_request
 from libero_rig.policies.served.wire import LINK_ERRORS, RefusalError
+from libero_rig.text import one_line
 
 MAX_QUOTE = 300
 # What decoding raises on bytes that are not the expected reply.
@@ -132,5 +133,4 @@ class Session(Actor):
 
 def quote(text: object) -> str:
     """A server's words as one short line, with nothing that a terminal would obey."""
-    printable = "".join(c if c.isprintable() else " " for c in str(text)[: 4 * MAX_QUOTE])
-    return " ".join(printable.split())[:MAX_QUOTE] or type(text).__name__
+    return one_line(text, MAX_QUOTE) or type(text).__name__

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import mujoco
 import numpy as np
 
-from libero_rig.cache import ensure_folder, requested_tasks
+from libero_rig.cache import ensure_folder, requested_items
 from libero_rig.render.opengl import show_sites, stock_options
 from libero_rig.render.software import layout, shapes
 from libero_rig.render.software.looks import looks_folder, looks_root
@@ -177,5 +177,5 @@ def _lights(lights: list[mujoco.MjvLight]) -> np.ndarray:
 
 
 if __name__ == "__main__":
-    for task_id in requested_tasks():
+    for task_id in requested_items():
         ensure_folder(looks_folder(*task_id), partial(bake, *task_id))

@@ -37,7 +37,7 @@ def prepare_looks(tasks: Iterable[TaskId]) -> None:
     if missing:
         prepare_scenes(missing)
         ensure_verified_sources()
-        build_in_subprocesses("libero_rig.render.software.bake", missing)
+        build_in_subprocesses("libero_rig.render.software.bake", missing, "Packing meshes")
 
 
 @loaded_once

@@ -8,7 +8,7 @@ import numpy as np
 from libero_rig.analysis import Estimate, difference, rate
 from libero_rig.faults import ControlRate
 from libero_rig.manifest import Key
-from libero_rig.run.progress import progress
+from libero_rig.progress import progress
 from libero_rig.studies.diagnostics.diagnosis import Diagnosis, Figure, Table, percent, points
 from libero_rig.studies.diagnostics.motion import top_speed_m_s, travel_m
 from libero_rig.studies.diagnostics.pacing import queried_on_time, with_whole_chunks
@@ -27,7 +27,7 @@ class Motion(NamedTuple):
 
 
 def diagnose_control_rate(subject: Subject) -> Diagnosis:
-    ladders = subject.manifest.ladders
+    ladders = subject.plan.manifest.ladders
     rates = {0: NOMINAL_HZ} | {
         n: ladders.magnitudes(ControlRate.axis, n)["hz"] for n in subject.levels
     }
@@ -59,7 +59,7 @@ def _run_arms(subject: Subject, rates: dict[int, float]) -> dict[str, Arm]:
     jobs = subject.jobs(keys)
 
     def seconds(key: Key) -> float:
-        budget_s = subject.settings.max_seconds or BUDGET_S[key.suite]
+        budget_s = subject.plan.settings.max_seconds or BUDGET_S[key.suite]
         return budget_s * NOMINAL_HZ / rates[key.level]
 
     frozen = [

@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import jinja2
-import msgspec
 
 from libero_rig.analysis import Estimate
+from libero_rig.files import readable_json, write_whole
+from libero_rig.text import printable
 
 
 class Table(NamedTuple):
@@ -51,15 +52,12 @@ class Diagnosis:
     def svg(self) -> str:
         text = Path(__file__).with_name("figure.svg").read_text("utf-8")
         template = jinja2.Template(text, autoescape=True, trim_blocks=True)
-        # XML can't hold control characters, even escaped.
-        policy = "".join(filter(str.isprintable, self.policy))
-        return template.render(title=self.title, policy=policy, figure=self.figure)
+        return template.render(title=self.title, policy=printable(self.policy), figure=self.figure)
 
     def save(self, stem: Path) -> None:
         stem.parent.mkdir(exist_ok=True)
-        stem.with_suffix(".svg").write_text(self.svg(), "utf-8")
-        plain = msgspec.json.encode(self, enc_hook=lambda value: value.tolist())
-        stem.with_suffix(".json").write_bytes(msgspec.json.format(plain) + b"\n")
+        write_whole(stem.with_suffix(".svg"), self.svg().encode())
+        write_whole(stem.with_suffix(".json"), readable_json(self))
 
 
 def percent(rate: Estimate) -> str:

@@ -12,7 +12,7 @@ from scipy import stats
 from libero_rig.analysis import Estimate
 from libero_rig.errors import RigError
 from libero_rig.faults import ProprioNoise
-from libero_rig.run.progress import progress
+from libero_rig.progress import progress
 from libero_rig.studies.diagnostics.diagnosis import Diagnosis, Figure, Table
 from libero_rig.studies.diagnostics.subject import Subject
 from libero_rig.suites import NOMINAL
@@ -34,7 +34,7 @@ def diagnose_first_action(subject: Subject) -> Diagnosis:
     size = float(np.linalg.norm(actions[:, 0], axis=1).mean())
     # The harshest level alone decides, so that several tests don't add up to a false alarm.
     verdict, p = judge(changes[:, 0], changes[:, -1])
-    labels = [subject.manifest.ladders.label(ProprioNoise.axis, n) for n in subject.levels]
+    labels = [subject.plan.manifest.ladders.label(ProprioNoise.axis, n) for n in subject.levels]
     means = [_mean(column) for column in changes.T]
     rows = [
         [label, f"{mean.value:.3g} ({mean.low:.3g} to {mean.high:.3g})"]

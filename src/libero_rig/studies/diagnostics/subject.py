@@ -9,16 +9,14 @@ from pathlib import Path
 import numpy as np
 
 from libero_rig.analysis import TaskRates
-from libero_rig.episode import Episode, Settings
+from libero_rig.episode import Episode
 from libero_rig.errors import InputError, require_index
-from libero_rig.manifest import Key, Manifest, Selection
+from libero_rig.manifest import Key, Selection
 from libero_rig.policies.base import Briefing, Policy, PolicySource, Traits
 from libero_rig.policies.play import as_chunk, settings_for
 from libero_rig.run.jobs import Job
-from libero_rig.run.progress import status
 from libero_rig.run.records import Row
-from libero_rig.run.resources import Resources
-from libero_rig.run.runner import run_jobs
+from libero_rig.run.runner import Plan, run_jobs
 from libero_rig.suites import LEVELS, NOMINAL, SUITES, TASKS
 from libero_rig.tasks.scene import prepare_scenes
 
@@ -31,14 +29,11 @@ class Subject:
     source: PolicySource
     # Its axes are ignored: each diagnostic has its own.
     selection: Selection = field(default_factory=lambda: Selection(starts=8))
-    # A run folder. Episodes that it already holds are not run again.
-    out: Path | None = None
-    manifest: Manifest = field(default_factory=Manifest)
-    settings: Settings = field(default_factory=Settings)
-    resources: Resources = field(default_factory=Resources)
+    # Episodes that its folder already holds are not run again.
+    plan: Plan = field(default_factory=Plan)
 
     def __post_init__(self) -> None:
-        self.manifest.keys(replace(self.selection, axes=[NOMINAL]))
+        self.plan.manifest.check(replace(self.selection, axes=[NOMINAL]))
         if 0 in self.selection.levels:
             raise InputError("A diagnostic always runs the nominal rig. Give --level from 1 to 5.")
 
@@ -56,35 +51,28 @@ class Subject:
 
     @property
     def folder(self) -> Path | None:
-        return self.out / "diagnostics" if self.out else None
+        return Path(self.plan.out, "diagnostics").expanduser() if self.plan.out else None
 
     def keys(self, axis: str) -> list[Key]:
         """The episodes of an axis, and the nominal ones."""
-        return self.manifest.keys(replace(self.selection, suites=self.suites, axes=[axis]))
+        return self.plan.manifest.keys(replace(self.selection, suites=self.suites, axes=[axis]))
 
     def jobs(self, keys: Sequence[Key]) -> list[Job]:
-        return [Job(self.manifest.entry(key), self.settings) for key in keys]
+        return [Job(self.plan.manifest.entry(key), self.plan.settings) for key in keys]
 
     def run(self, jobs: Sequence[Job]) -> list[Row]:
-        return run_jobs(
-            self.source,
-            jobs,
-            self.out,
-            self.resources,
-            manifest=self.manifest,
-            settings=self.settings,
-        )
+        return run_jobs(self.source, jobs, self.plan)
 
     def altered(self, source: PolicySource, name: str) -> "Subject":
         """With the policy changed. That makes it another policy, with a folder of its own."""
-        return replace(self, source=source, out=self.folder / name if self.folder else None)
+        plan = replace(self.plan, out=self.folder / name if self.folder else None)
+        return replace(self, source=source, plan=plan)
 
     def episodes(self, keys: Sequence[Key]) -> Iterator[Episode]:
         """In this process, and one at a time: each ends the one before."""
-        with status("Preparing scenes (the first time, this downloads 550 MB)"):
-            prepare_scenes((key.suite, key.task) for key in keys)
-        settings = settings_for(self.traits, self.settings)
-        return (Job(self.manifest.entry(key), settings).begin() for key in keys)
+        prepare_scenes((key.suite, key.task) for key in keys)
+        settings = settings_for(self.traits, self.plan.settings)
+        return (Job(self.plan.manifest.entry(key), settings).begin() for key in keys)
 
     def first_chunk(self, episode: Episode) -> np.ndarray:
         """What the policy answers at the start of an episode, with no history."""

@@ -26,7 +26,8 @@ def _diagnose(subject: Subject, title: str, size: str, names: dict[str, str]) ->
     rows = subject.run(subject.jobs(keys))
     arms = {axis: by_level([r for r in rows if r.axis == axis or not r.level]) for axis in names}
     labels = {
-        axis: {0: "none"} | {n: subject.manifest.ladders.label(axis, n) for n in subject.levels}
+        axis: {0: "none"}
+        | {n: subject.plan.manifest.ladders.label(axis, n) for n in subject.levels}
         for axis in names
     }
     first = next(iter(names))
