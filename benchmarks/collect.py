@@ -2,21 +2,20 @@
 
 Both sides turn one start into one HDF5 demonstration with both cameras at every step. Ours also
 runs the witness; stock is handed the finished actions, resets softly and renders through Mesa.
-Times are the process's CPU time, and leave out what is done once for a task.
+Times leave out what is done once for a task.
 """
 
 import argparse
-import os
 import tempfile
 from pathlib import Path
 
-# Before NumPy or Mesa can start threads.
-os.environ |= {"LP_NUM_THREADS": "0", "OPENBLAS_NUM_THREADS": "1"}
+from benchmarks.timing import Clock, keep_to_one_core
+
+keep_to_one_core()
 
 import h5py
 import numpy as np
 
-from benchmarks.speed import Clock
 from libero_rig.learning.collect import Recipe
 from libero_rig.learning.layout import FRAME_KEYS
 from libero_rig.learning.writing import write_demo
@@ -59,8 +58,6 @@ def main():
     parser.add_argument("--size", type=int, default=128, help="a frame's side")
     parser.add_argument("--seed", type=int, default=0, help="picks a task from each suite")
     arguments = parser.parse_args()
-    if hasattr(os, "sched_setaffinity"):
-        os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
     random = np.random.default_rng(arguments.seed)
     print("| Task | Steps | libero-rig | Stock | Ratio |\n|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as scratch:

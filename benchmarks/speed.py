@@ -5,13 +5,10 @@ random motion. Stock renders through Mesa on that core. Run it on an idle machin
 """
 
 import argparse
-import os
-import time
-from collections import defaultdict
-from contextlib import contextmanager
 
-# Before NumPy or Mesa can start threads.
-os.environ |= {"LP_NUM_THREADS": "0", "OPENBLAS_NUM_THREADS": "1"}
+from benchmarks.timing import Clock, keep_to_one_core
+
+keep_to_one_core()
 
 import mujoco
 import numpy as np
@@ -33,17 +30,6 @@ COMPARISONS = [
     ("Episode, against tuned stock", "our episode", "tuned episode", 1),
     ("Episode, against stock with no cameras", "our episode", "blind episode", 1),
 ]
-
-
-class Clock(defaultdict):
-    def __init__(self):
-        super().__init__(float)
-
-    @contextmanager
-    def __call__(self, name):
-        began = time.perf_counter()
-        yield
-        self[name] += time.perf_counter() - began
 
 
 def workload(suite, task, start):
@@ -114,8 +100,6 @@ def main():
     parser.add_argument("--tasks", type=int, default=1, help="tasks from each suite")
     parser.add_argument("--seed", type=int, default=0, help="picks the tasks and starts")
     arguments = parser.parse_args()
-    if hasattr(os, "sched_setaffinity"):
-        os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
     random, clocks = np.random.default_rng(arguments.seed), []
     for suite in SUITES:
         for task in random.choice(TASKS, arguments.tasks, replace=False).tolist():

@@ -8,7 +8,6 @@ about 3 GB to the temporary folder.
 import functools
 import itertools
 import os
-import subprocess
 import sys
 import tempfile
 import time
@@ -16,6 +15,8 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
+
+from benchmarks.timing import time_command
 
 MARKER = "BENCHMARK_FIRST_QUERY"
 POLICY = f"{Path(__file__).absolute()}:random_actions"
@@ -26,17 +27,6 @@ def random_actions(observation):
     if MARKER in os.environ and not Path(os.environ[MARKER]).exists():
         Path(os.environ[MARKER]).write_text(str(time.time()))
     return np.random.default_rng().uniform(-1, 1, (8, 7))
-
-
-def command(*words) -> tuple[float, float]:
-    """Seconds until it ends, and the peak memory of its largest process in MB."""
-    began = time.perf_counter()
-    words = [sys.executable, "-m", "libero_rig", *map(str, words)]
-    process = subprocess.Popen(words, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise subprocess.CalledProcessError(status, words)
-    return time.perf_counter() - began, usage.ru_maxrss / 1024
 
 
 def fill(path: Path, variants: list[str]) -> None:
@@ -79,8 +69,8 @@ def measure(label: str, path: Path, variants: list[str], options: list) -> None:
     size_gb = sum(file.stat().st_size for file in path.iterdir()) / 1e9
     marker = path.with_name(f"first-query-{len(variants)}")
     os.environ[MARKER], launched = str(marker), time.time()
-    _, resume_mb = command("run", POLICY, "--out", path, *options)
-    export_s, export_mb = command("export", path, "--csv", path.with_name("table.csv"))
+    resume_mb = time_command("run", POLICY, "--out", path, *options).peak_mb
+    export_s, _, export_mb = time_command("export", path, "--csv", path.with_name("table.csv"))
     with path.with_name("table.csv").open() as table:
         count = sum(1 for _ in table) - 1
     resume_s = float(marker.read_text()) - launched
@@ -98,7 +88,7 @@ def main(case: str) -> None:
         with tempfile.TemporaryDirectory() as scratch:
             path = Path(scratch, "run")
             os.environ.pop(MARKER, None)
-            command("run", POLICY, "--out", path, "--axis", "nominal", "--starts", 1, *options)
+            time_command("run", POLICY, "--out", path, "--axis", "nominal", "--starts", 1, *options)
             label = "episodes to their limits" if case == "full" else "episodes of one step"
             measure(label, path, variants, options)
 

@@ -1,6 +1,7 @@
 """Find out which hardware and setup faults a vision-language-action policy survives."""
 
 import importlib
+import os
 from typing import TYPE_CHECKING, Any
 
 from libero_rig.errors import InputError, RigError
@@ -18,4 +19,7 @@ __all__ = ["InputError", "RigError", "evaluate", "make"]
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    # With one of these, `import mujoco` fails on a machine that lacks the library.
+    if os.environ.get("MUJOCO_GL", "").lower() in ("egl", "osmesa"):
+        importlib.import_module(f"{__name__}.gl_context").defer_mujocos_context()
     return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)

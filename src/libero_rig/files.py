@@ -12,7 +12,7 @@ import msgspec
 from libero_rig.errors import InputError
 from libero_rig.text import one_line
 
-MAX_TOML_BYTES = 64 * 1024
+MAX_TOML_LENGTH = 64 * 1024
 # Ours go three deep. Python's parser takes time and memory by the square of a key's depth.
 MAX_TOML_DEPTH = 100
 
@@ -20,18 +20,36 @@ MAX_TOML_DEPTH = 100
 def read_toml(path: Path, advice: str) -> dict[str, Any]:
     """`advice` ends the message if the file can't be read."""
     try:
-        with path.open("rb") as file:
-            content = file.read(MAX_TOML_BYTES + 1)
-        if len(content) > MAX_TOML_BYTES:
-            raise ValueError(f"it is over {MAX_TOML_BYTES // 1024} KB")
-        if re.search(rb"(\.[^.\n]+){%d}" % MAX_TOML_DEPTH, content):
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(MAX_TOML_LENGTH + 1)
+        if len(text) > MAX_TOML_LENGTH:
+            raise ValueError(f"it is over {MAX_TOML_LENGTH // 1024} KB")
+        if re.search(rf"(\.[^.\n]+){{{MAX_TOML_DEPTH}}}", text):
             raise ValueError(f"a key has over {MAX_TOML_DEPTH} parts")
-        return tomllib.loads(content.decode("utf-8-sig"))
+        return tomllib.loads(text)
     except RecursionError:
         raise InputError(f"Can't read {path}: it is nested too deeply. {advice}") from None
     except (OSError, ValueError) as error:
         cause = error.strerror if isinstance(error, OSError) else error
         raise InputError(f"Can't read {path}: {one_line(cause, 200)}. {advice}") from error
+
+
+def with_lower_keys(table: dict[str, Any]) -> dict[str, Any]:
+    lowered = {}
+    for key, value in table.items():
+        if key.lower() in lowered:
+            raise InputError(f"{key!r:.80} stands twice, in different letter case. Keep one.")
+        lowered[key.lower()] = value
+    return lowered
+
+
+@contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """Say which file an error is about."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
 
 
 @contextmanager

@@ -32,10 +32,9 @@ def open_context() -> Any:
 
 
 def defer_mujocos_context() -> None:
-    """Keep `import mujoco` from loading a GL library, which may be absent, in our processes."""
+    """Keep `import mujoco` from loading a GL library, which may be absent, until one is used."""
     module = ModuleType("mujoco.gl_context")
-    # `mujoco.Renderer`, should a policy use it, still gets a context.
-    vars(module).update(__all__=[], GLContext=_context)
+    vars(module).update(__all__=["GLContext"], GLContext=_context)
     sys.modules.setdefault(module.__name__, module)
 
 

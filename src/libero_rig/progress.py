@@ -13,7 +13,7 @@ from datetime import timedelta
 from typing import Any
 
 # Work that is quicker than this leaves nothing in a log.
-QUIET_S = 2.0
+QUIET_S = 1.0
 LOG_EVERY_S = 30.0
 FRAMES_PER_S = 4
 
@@ -56,9 +56,11 @@ _under_way: list[_Activity] = []
 _display = threading.Lock()
 
 
-def status(message: str) -> AbstractContextManager[None]:
-    """For work of unknown length."""
-    return _shown(_Activity(message))
+@contextmanager
+def status(message: str) -> Iterator[None]:
+    """For work of unknown length. It can also decorate a function."""
+    with _shown(_Activity(message)):
+        yield
 
 
 @contextmanager
@@ -110,7 +112,7 @@ def _logging() -> Iterator[None]:
             activity = _under_way[-1]
             if activity is not told or time.monotonic() >= due:
                 print(activity, file=sys.stderr, flush=True)
-                pause_s = min(LOG_EVERY_S, 4 * (pause_s if activity is told else QUIET_S))
+                pause_s = min(LOG_EVERY_S, 2 * (pause_s if activity is told else 2 * QUIET_S))
                 told, due = activity, time.monotonic() + pause_s
 
     logger = threading.Thread(target=log, daemon=True)

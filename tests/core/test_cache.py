@@ -68,6 +68,7 @@ def test_many_processes_fill_one_cache_with_no_gl_beside_another_libero(other_ca
     (tmp_path / "OpenGL.py").write_text("raise ImportError('this machine has no GL library')")
     (tmp_path / "config.yaml").write_text("assets: /nowhere")
     environment = os.environ | {"PYTHONPATH": str(tmp_path), "LIBERO_CONFIG_PATH": str(tmp_path)}
+    environment["MUJOCO_GL"] = "egl"
     code = """
         import libero_rig
         env = libero_rig.make("libero_10", 5, cameras=False)

@@ -163,3 +163,11 @@ def test_a_recording_that_lacks_a_part_is_named(collected, tmp_path, lost):
 
 def test_task_names_tell_the_tasks_apart():
     assert len({task_record(*task).name for task in ALL_TASKS}) == len(ALL_TASKS)
+
+
+def test_an_axis_is_left_out_of_a_suite_that_lacks_it(tmp_path):
+    options = SMALL | {"suite": "libero_object", "tries": 1, "every": 50, "level": 1, "chance": 1}
+    with pytest.raises(InputError, match="table_height doesn't exist"):
+        run("collect", out=tmp_path, axis="table_height", **options)
+    run("collect", out=tmp_path, axis=["table_height", "camera_fov"], **options)
+    assert list(json.loads(demos_in(tmp_path)[0]["faults"])) == ["camera_fov"]

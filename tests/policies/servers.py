@@ -45,14 +45,21 @@ def http(respond, port=0):
     """`respond` takes the request's handler and its body, and gives a status and a body."""
 
     class Handler(BaseHTTPRequestHandler):
+        protocol_version = "HTTP/1.1"
+        disable_nagle_algorithm = True
+
         def do_POST(self):
-            body = self.rfile.read(int(self.headers["Content-Length"]))
+            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            self.close_connection = True
             with contextlib.suppress(ConnectionError):
                 if answer := respond(self, body):
+                    self.close_connection = self.command == "POST"
                     self.send_response_only(answer[0])
                     self.send_header("Content-Length", str(len(answer[1])))
                     self.end_headers()
                     self.wfile.write(answer[1])
+
+        do_GET = do_POST
 
     with ThreadingHTTPServer(("127.0.0.1", port), Handler) as server:
         in_background(server.serve_forever, 0.01)

@@ -26,6 +26,16 @@ def test_the_example_profile_works_as_notepad_saves_it(tmp_path):
     assert len(requests) == 2 and requests[0]["front"].shape == (224, 224, 3)
 
 
+def test_letter_case_matters_only_in_the_requests_keys(tmp_path):
+    text = (ROOT / "examples" / "profile.toml").read_text().replace("front", "Front")
+    (tmp_path / "clean.toml").write_text(text)
+    for word in ("protocol", "openpi", "[images]", "flip", "rot180", "one_opens", "steps"):
+        text = text.replace(word, word.upper())
+    (tmp_path / "loud.toml").write_text(text, newline="\r")
+    clean, loud = (load_profile(str(tmp_path / name)) for name in ("clean.toml", "loud.toml"))
+    assert clean == loud and "Front" in loud.images
+
+
 def test_a_profile_may_extend_another_but_not_inherit_its_rates(tmp_path):
     (path := tmp_path / "mine.toml").write_text('base = "xvla"\n[options]\nsteps = 10')
     mine, base = load_profile(str(path)), load_profile("xvla")
@@ -40,7 +50,7 @@ def test_a_profile_may_extend_another_but_not_inherit_its_rates(tmp_path):
         ("a = " + "[" * 9999, "Can't read .* nested too deeply"),
         ("#" * 99_999, "over 64 KB"),
         ('protocol = "openpi"', "missing required field `actions`"),
-        (MINIMAL + "griper = 1", "unknown field `griper`"),
+        (MINIMAL + "griper = 1", "Unknown key of actions 'griper'. Did you mean 'gripper'"),
         (MINIMAL + '[images]\na = { camera = "scene" }', "missing required field `flip`"),
         (MINIMAL + '[states]\na = ["eef_position"]', "Did you mean 'eef_pos'"),
         (MINIMAL + '[states]\na = ["zeros"]', "how many zeros"),

@@ -1,9 +1,11 @@
 import csv
+import re
 from collections import defaultdict
 from statistics import mean
 
 import pytest
 
+from benchmarks import synthetic
 from benchmarks.synthetic import write_table
 
 HEADER = "policy,suite,task,axis,level,start,success\n"
@@ -43,6 +45,23 @@ def test_a_table_as_people_save_it_gives_the_same_report(form, report, episodes,
     assert report("saved.csv") == report(clean)
 
 
+def test_a_name_is_one_policy_however_its_accents_are_stored(report, refusal, tmp_path):
+    other_start = ROW.replace(",0,1", ",1,1").partition(",")[2]
+    lines = [HEADER, "mod\u00e8le," + ROW.partition(",")[2], "mode\u0300le," + other_start]
+    (tmp_path / "t.csv").write_text("".join(lines), "utf-8")
+    assert [(c["policy"], c["scored"]) for c in report("t.csv")["counts"]] == [("modèle", 2)]
+    (tmp_path / "t.csv").write_text("".join([*lines[:2], "MODÈLE," + other_start]), "utf-8")
+    assert "one policy?" in refusal("t.csv")
+
+
+def test_two_policies_are_compared_axis_by_axis_in_the_terminal(command, episodes, tmp_path):
+    lost = [("[red]b", *row[1:6], int(row[3] != "base_pose")) for row in episodes]
+    won = [("a", *row[1:6], 1) for row in episodes]
+    printed = command("report", synthetic.write_table(won + lost, tmp_path / "two.csv"))
+    assert re.search(r"Paired +\[red\]b +a ", printed)
+    assert re.search(r"base_pose +0.0% +100.0% +−100.0 .* p = 0.00", printed)
+
+
 def test_order_and_splitting_change_nothing(report, episodes, tmp_path):
     halves = [write_table(episodes[i::2][::-1], tmp_path / f"{i}.csv") for i in (0, 1)]
     assert report(*halves) == report(write_table(episodes, tmp_path / "whole.csv"))
@@ -64,7 +83,7 @@ def test_order_and_splitting_change_nothing(report, episodes, tmp_path):
         (HEADER + "p,libero_10,0,table_height,1,0,1\n", "doesn't exist on libero_10"),
         (HEADER + ROW + ROW[:17], "line 3: The row has 4 fields"),
         (HEADER + "a," + ROW, "The row has 8 fields"),
-        (HEADER + '"' + "x" * 200_000, "unclosed quote"),
+        (HEADER + '"' + ROW * 10_000, "unclosed quote"),
         (HEADER + "".join(f"{n}{ROW}" for n in range(51)), "over 50 policies"),
         (HEADER + ROW.replace("1\n", "\n"), "no scored episode"),
         ("", "has no column 'policy'"),

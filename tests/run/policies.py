@@ -59,3 +59,16 @@ def nan(observation):
 
 def misshapen(observation):
     return np.zeros((8, 6))
+
+
+class Counted:
+    """Leaves a line in `log` each time that it is loaded. It succeeds at nothing."""
+
+    def __init__(self, log):
+        with Path(log).open("a") as file:
+            file.write("loaded\n")
+
+    def reset(self): ...
+
+    def act(self, observation):
+        return wander(observation)

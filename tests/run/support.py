@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import sqlite3
 import subprocess
 import sys
@@ -24,6 +25,7 @@ SMALL = {
     "max_seconds": 0.4,
 }
 PATIENCE_S = 240
+PROGRESS = re.compile(r"^[A-Z].*: (\d+ s|[\d,]+ of [\d,]+( after \d+ s|, .* left))\n", re.M)
 
 
 def policy(name):
@@ -39,13 +41,16 @@ def command(*words, **options):
 
 
 def call(*words, env=None, **options):
-    return subprocess.run(
+    """The finished command. Progress, which depends on the machine's load, is left out."""
+    done = subprocess.run(
         command(*words, **options),
         capture_output=True,
         text=True,
         env=os.environ | (env or {}),
         timeout=PATIENCE_S,
     )
+    done.stderr = PROGRESS.sub("", done.stderr)
+    return done
 
 
 def exported(path):

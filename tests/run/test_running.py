@@ -16,8 +16,9 @@ from libero_rig.policies.resolve import resolve_policy
 from libero_rig.run.folder import RunFolder
 from libero_rig.run.jobs import Job
 from libero_rig.run.pool import parallel_map
+from libero_rig.run.records import EpisodeId
 from libero_rig.run.resources import Resources
-from libero_rig.run.runner import Plan, run_jobs
+from libero_rig.run.runner import Plan, opened, run_jobs
 from tests.run.support import SMALL, call, contents, digests, exported, policy, stored
 
 SHORT = Settings(max_seconds=SMALL["max_seconds"])
@@ -175,3 +176,16 @@ def test_parallel_map_keeps_order_and_passes_errors_on():
     assert parallel_map(square, []) == []
     with pytest.raises(RigError, match="Negative"):
         parallel_map(square, [1, -1], workers=1)
+
+
+def test_workers_stay_up_between_lists_until_they_are_too_few(tmp_path):
+    source = resolve_policy(policy("Counted"), arguments={"log": tmp_path / "log"})
+    episodes = [EpisodeId("", "libero_object", 0, "nominal", 0, start) for start in range(6)]
+
+    def loads_after(chosen):
+        assert all(row.scored for row in runner.run(chosen, runner.job_for))
+        return len((tmp_path / "log").read_text().splitlines())
+
+    with opened(source, Plan(settings=SHORT, resources=Resources(workers=2))) as runner:
+        assert loads_after(episodes[:1]) == loads_after(episodes[:2]) == 1
+        assert loads_after(episodes) in (2, 3)

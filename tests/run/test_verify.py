@@ -5,6 +5,7 @@ import pytest
 from PIL import Image
 
 import libero_rig
+from benchmarks import synthetic
 from libero_rig import InputError
 from libero_rig.episode import Settings
 from libero_rig.manifest import Key, Manifest
@@ -12,7 +13,7 @@ from libero_rig.policies.resolve import resolve_policy
 from libero_rig.run.folder import RunFolder
 from libero_rig.run.jobs import Job, play_job
 from libero_rig.run.records import EpisodeId
-from libero_rig.run.replay import CAPTION_HEIGHT, replay, retrace
+from libero_rig.run.replay import CAPTION_HEIGHT, choose_episode, replay, retrace
 from libero_rig.run.trace import Trace
 from libero_rig.run.verify import check_episode
 from tests.run.support import FORMAT_1, call, edit, policy
@@ -136,3 +137,14 @@ def test_replay_makes_a_gif_beside_its_twin_and_an_mp4(small_run, tmp_path):
     assert imageio_ffmpeg.count_frames_and_secs(tmp_path / "one.mp4")[0] == 9 + 20
     with pytest.raises(InputError, match="doesn't hold"):
         replay(folder, episode._replace(start=9), tmp_path / "none.mp4")
+
+
+def test_replay_chooses_the_mildest_failure_that_fits(tmp_path):
+    outcomes = {("nominal", 0): 1, ("base_pose", 1): 1, ("base_pose", 4): 0, ("camera_fov", 2): 0}
+    episodes = [("p", "libero_goal", 0, *condition, 0, won) for condition, won in outcomes.items()]
+    folder = RunFolder(synthetic.write_run(episodes, tmp_path))
+    assert choose_episode(folder).key[2:4] == ("camera_fov", 2)
+    assert choose_episode(folder, axis="base_pose", level=None).level == 4
+    assert choose_episode(folder, axis="base_pose", level=1).success
+    with pytest.raises(InputError, match="doesn't hold task 3"):
+        choose_episode(folder, task=3)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -133,6 +134,12 @@ class Tally:
                 raise InputError(f"Give each policy a name of 1 to {MAX_NAME_LENGTH} characters.")
             if len(self._states) == MAX_POLICIES:
                 raise InputError(f"There are over {MAX_POLICIES} policies. Report fewer at once.")
+            for other in self._states:
+                if _folded(other) == _folded(policy):
+                    raise InputError(
+                        f"Are {other!r} and {policy!r} one policy? Spell them alike, "
+                        "or give them names that differ by more."
+                    )
             self._states[policy] = np.zeros(self._shape, np.uint8)
         return self._states[policy]
 
@@ -182,7 +189,12 @@ def exists_on(axes: Sequence[str]) -> np.ndarray:
 
 def policy_name(value: Any) -> str:
     """Without stray spaces, or the quote that keeps a spreadsheet from running it as a formula."""
-    return re.sub(r"^'(?=[-=+@])", "", " ".join(str(value).split()))
+    name = unicodedata.normalize("NFC", " ".join(str(value).split()))
+    return re.sub(r"^'(?=[-=+@])", "", name)
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).casefold().rstrip(".")
 
 
 def identifier(value: Any) -> str:

@@ -13,6 +13,7 @@ from libero_rig.errors import InputError, require_index, require_name
 from libero_rig.faults.base import FAULTS, Fault
 from libero_rig.faults.plugins import fault_class
 from libero_rig.faults.tables import read_tables
+from libero_rig.files import naming
 from libero_rig.suites import DIRECTIONS, LEVELS
 
 BUILT_IN = Path(__file__).parents[1] / "data" / "ladders.toml"
@@ -61,7 +62,10 @@ def load_ladders(path: Path | str | None = None) -> Ladders:
     """The built-in ladders, with those in the file at `path` in their place."""
     if path is None:
         return _built_in()
-    return Ladders(_built_in().table | _read(Path(path)))
+    path = Path(path).expanduser()
+    own = _read(path)
+    with naming(path):
+        return Ladders(_built_in().table | own)
 
 
 @cache

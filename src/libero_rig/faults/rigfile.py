@@ -15,6 +15,7 @@ from libero_rig.errors import InputError, require_name
 from libero_rig.faults.base import FAULTS, Fault
 from libero_rig.faults.plugins import plugin_digest
 from libero_rig.faults.tables import read_tables
+from libero_rig.files import naming
 from libero_rig.suites import SUITES
 
 Range = tuple[float, float]
@@ -72,10 +73,8 @@ class RigFile:
 def load_rig(path: Path | str) -> RigFile:
     path = Path(path).expanduser()
     tables = read_tables(path, example="hz = 15")
-    try:
+    with naming(path):
         return RigFile(path.stem, tuple(_stated(axis, tables[axis]) for axis in sorted(tables)))
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
 
 
 def _stated(axis: str, table: Mapping[str, Any]) -> StatedFault:

@@ -5,16 +5,15 @@ from typing import Any
 
 from libero_rig.errors import InputError
 from libero_rig.faults.plugins import fault_class, load_plugin
-from libero_rig.files import read_toml
+from libero_rig.files import naming, read_toml, with_lower_keys
 
 
 def read_tables(path: Path, example: str) -> dict[str, dict[str, Any]]:
     """Each axis's table, with keys in lower case. Files listed as `plugins` are loaded first."""
     hint = f"It should be TOML in UTF-8, with tables such as [control_rate] and then {example}."
-    try:
-        tables = _lowered(read_toml(path, hint), depth=2)
-    except KeyError as twice:
-        raise InputError(f"{path} has {twice} twice, in different letter case. Keep one.") from None
+    tables = read_toml(path, hint)
+    with naming(path):
+        tables = with_lower_keys(tables)
     plugins = tables.pop("plugins", [])
     for plugin in plugins if isinstance(plugins, list) else [plugins]:
         load_plugin(path.parent / Path(str(plugin)).expanduser())
@@ -23,16 +22,7 @@ def read_tables(path: Path, example: str) -> dict[str, dict[str, Any]]:
     for axis, table in tables.items():
         if not isinstance(table, dict):
             raise InputError(f"In {path}, {axis!r} is not a fault's table. {hint}")
-        fault_class(axis)
+        with naming(path):
+            fault_class(axis)
+            tables[axis] = with_lower_keys(table)
     return tables
-
-
-def _lowered(table: Any, depth: int) -> Any:
-    if not (depth and isinstance(table, dict)):
-        return table
-    lowered = {}
-    for key, value in table.items():
-        if key.lower() in lowered:
-            raise KeyError(key.lower())
-        lowered[key.lower()] = _lowered(value, depth - 1)
-    return lowered

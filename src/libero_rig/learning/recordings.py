@@ -38,8 +38,11 @@ class Recording(NamedTuple):
 
     def _setup(self, demo: h5py.Group) -> Setup:
         attributes = demo.attrs
+        shape = load_scene(*self.task).starts[0].shape
+        if demo["states"].shape[1:] != shape:
+            raise ValueError(f"the states of {self.name} don't fit its task")
         state = np.asarray(attributes.get("unsettled_state", demo["states"][0]), float)
-        if state.shape != load_scene(*self.task).starts[0].shape or not np.isfinite(state).all():
+        if state.shape != shape or not np.isfinite(state).all():
             raise ValueError(f"the first state of {self.name} doesn't fit its task")
         faults = msgspec.json.decode(attributes.get("faults", "{}"))
         return Setup(

@@ -17,6 +17,7 @@ from libero_rig.errors import InputError, RigError
 from libero_rig.policies import launcher
 from libero_rig.policies.base import Actor, Briefing, Policy, PolicyError, PolicySource, Traits
 from libero_rig.policies.declared import Declared, read_declared
+from libero_rig.progress import status
 from libero_rig.suites import SUITES
 
 
@@ -151,7 +152,8 @@ def _import(reference: Reference) -> Any:
 @contextlib.contextmanager
 def _loading(name: str) -> Iterator[None]:
     try:
-        yield
+        with status(f"Loading {name}"):
+            yield
     except RigError:
         raise
     except launcher.UsageError as error:

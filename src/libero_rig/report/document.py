@@ -14,6 +14,7 @@ from libero_rig.analysis import Findings, Method, analyze
 from libero_rig.analysis.samples import DEFAULT
 from libero_rig.errors import require_index, require_name
 from libero_rig.files import readable_json
+from libero_rig.progress import status
 from libero_rig.report import figures, page, sentences, tables, terminal
 from libero_rig.report.audits import Audits, shipped_audits
 from libero_rig.report.rigs import RigResult, rig_results
@@ -46,7 +47,8 @@ class Report:
             require_index("level", level, LEVELS)
         study = read_sources(sources, Layout.of(columns or {}, fill or {}), ladders)
         rigs = [rig for item in study.rig_rows.items() for rig in rig_results(*item, method)]
-        return cls(study, analyze(study.outcomes, study.ladders, level, method), rigs)
+        with status("Analysing episodes"):
+            return cls(study, analyze(study.outcomes, study.ladders, level, method), rigs)
 
     @cached_property
     def views(self) -> Sequence[View]:

@@ -10,6 +10,8 @@ from libero_rig.analysis import Outcomes, State
 from libero_rig.analysis.outcomes import Tally, policy_name
 from libero_rig.errors import InputError
 from libero_rig.faults import Ladders, load_ladders
+from libero_rig.files import naming
+from libero_rig.progress import status
 from libero_rig.report.run_folder import add_run, provenance
 from libero_rig.report.table_file import Layout, add_table
 from libero_rig.report.terms import Terms
@@ -44,6 +46,7 @@ class Study:
     rig_rows: dict[str, list[Row]]
 
 
+@status("Reading episodes")
 def read_sources(
     paths: Sequence[Path | str], layout: Layout | None = None, ladders: Path | str | None = None
 ) -> Study:
@@ -81,10 +84,8 @@ def _add(
         unstated = "It doesn't state its ladders or budget; those of this report are assumed."
         return Source(str(path), TABLE, {} if stated else {"Terms": unstated})
     folder = RunFolder(path)
-    try:
+    with naming(path):
         incidents = add_run(folder, tally, terms)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
     if any(variant.startswith(PREFIX) for variant in folder.variants()):
         rows = rig_rows.setdefault(policy_name(folder.provenance.policy), [])
         rows += (row for row in folder.rows() if row.variant or not row.level)

@@ -17,6 +17,7 @@ from libero_rig.analysis import (
     tolerances,
 )
 from libero_rig.analysis.findings import Count
+from libero_rig.analysis.policies import Comparison
 from libero_rig.analysis.tolerance import passes
 from libero_rig.faults import FAULTS, Ladders
 from libero_rig.report import sentences, words
@@ -116,7 +117,10 @@ def summary(study: Study, findings: Findings, views: Sequence[View]) -> Renderab
         ]
     else:
         sections.append([_policy_table(policies)])
-    sections.append([_pooled_table(views[0])])
+    if len(policies) == 2:
+        sections += [[_comparison_table(comparison)] for comparison in findings.comparisons]
+    else:
+        sections.append([_pooled_table(views[0])])
     verdicts = sentences.verdicts(views[0], findings)
     sections.append([Text.assemble(f"{v.question} ", (v.answer, "bold")) for v in verdicts])
     sections.append(
@@ -143,6 +147,18 @@ def _policy_table(views: Sequence[View]) -> Table:
     return table
 
 
+def _comparison_table(comparison: Comparison) -> Table:
+    names = map(printable, (comparison.first, comparison.second))
+    rows = (
+        [
+            *(row.axis, f"{row.first:.1%}", f"{row.second:.1%}"),
+            *(words.points(row.difference), words.p_value(row.p_adjusted)),
+        ]
+        for row in comparison.axes
+    )
+    return text_table(["Paired", *names, "Points (95% interval)", "Corrected"], rows)
+
+
 def _pooled_table(view: View) -> Table:
     table = new_table("Pooled", "Success (95% interval)", "Share of nominal", "Episodes")
     for level, row in next(iter(view.pooled.values()), {}).items():
@@ -162,5 +178,5 @@ def text_table(headers: Sequence[str], rows: Iterable[Sequence[str | int]]) -> T
 
 def new_table(*headers: str) -> Table:
     # Folded, a long name is never cut short.
-    columns = (Column(header, overflow="fold") for header in headers)
+    columns = (Column(Text(header), overflow="fold") for header in headers)
     return Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)

@@ -13,7 +13,7 @@ from libero_rig.run.records import EpisodeId, Record
 from libero_rig.run.writer import existing_run, writing
 
 # Episodes copied in one transaction.
-BATCH = 200
+BATCH = 2000
 
 
 def merge(sources: Sequence[Path | str], out: Path | str) -> RunFolder:
@@ -22,11 +22,10 @@ def merge(sources: Sequence[Path | str], out: Path | str) -> RunFolder:
     held = existing_run(Path(out))
     with status("Comparing the runs"):
         _require_agreement([*runs, held] if held else runs)
-    with writing(Path(out), runs[0].provenance, str(Shard())) as database:
+    with writing(Path(out), runs[0].provenance, str(Shard())) as database, status("Copying"):
         for run in runs:
             if not run.path.samefile(out):
-                with status(f"Copying {run.path}"):
-                    _copy(run, database)
+                _copy(run, database)
     return RunFolder(out)
 
 

@@ -11,14 +11,16 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from libero_rig.episode import Episode
-from libero_rig.errors import InputError, RigError
+from libero_rig.errors import InputError, RigError, require_index, require_name
+from libero_rig.faults import FAULTS
 from libero_rig.progress import progress
-from libero_rig.render import get_renderer
+from libero_rig.render import IMAGE_SIZES, get_renderer
 from libero_rig.run.folder import RunFolder
 from libero_rig.run.jobs import Job
 from libero_rig.run.records import EpisodeId, Row
+from libero_rig.run.rigs import TOGETHER
 from libero_rig.run.trace import Trace
-from libero_rig.suites import CAMERAS, NOMINAL
+from libero_rig.suites import CAMERAS, NOMINAL, SUITES
 from libero_rig.text import one_line
 
 FPS = 20
@@ -90,6 +92,23 @@ class Reel:
         return np.asarray(strip)
 
 
+def choose_episode(folder: RunFolder, **where: str | int | None) -> Row:
+    """Of those that match, a failure before a success, and a mild fault before a harsh one."""
+    given = {field: value for field, value in where.items() if value is not None}
+    if "suite" in given:
+        require_name("suite", given["suite"], SUITES)
+    if "axis" in given:
+        require_name("axis", given["axis"], (NOMINAL, TOGETHER, *FAULTS))
+    rows = (row for row in folder.rows() if all(getattr(row, f) == given[f] for f in given))
+    chosen = min(
+        rows, key=lambda r: (not r.scored, bool(r.variant), r.success, r.level), default=None
+    )
+    if chosen is None:
+        wanted = ", ".join(f"{field} {value}" for field, value in given.items()) or "any episode"
+        raise InputError(f"{folder.path} doesn't hold {wanted}. `export` lists what it holds.")
+    return chosen
+
+
 def replay(
     folder: RunFolder,
     episode: EpisodeId,
@@ -102,6 +121,7 @@ def replay(
     """With `twin`, the nominal episode of the same start plays on the left."""
     if out.suffix.lower() not in ENCODINGS:
         raise InputError(f"Can't write a video as {out.suffix!r}. Name an .mp4 or a .gif.")
+    require_index("image size", size, IMAGE_SIZES)
     nominal = episode._replace(variant="", axis=NOMINAL, level=0)
     shown = dict.fromkeys([nominal, episode] if twin else [episode])
     reels = [Reel(folder, each, size, renderer or folder.provenance.renderer) for each in shown]

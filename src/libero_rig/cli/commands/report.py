@@ -48,7 +48,7 @@ def report(
     from libero_rig.report import Report
 
     files: dict[Path, bytes] = {}
-    with status("Reading and analysing episodes"):
+    with status("Writing the report"):
         found = Report.of(
             *sources,
             columns=options.assignments("--column", column),

@@ -1,12 +1,13 @@
 """`libero-rig run`."""
 
+import shlex
 from collections import Counter
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 from libero_rig.cli import options
-from libero_rig.cli.output import show
+from libero_rig.cli.output import show, tell
 
 if TYPE_CHECKING:
     from libero_rig.run.benchmark import Results
@@ -48,6 +49,7 @@ def run(
     if any(row.scored and not row.variant for row in results.rows):
         _show_profile(results)
     require_scores(results.rows)
+    tell(f"For intervals, tests and figures: libero-rig report {shlex.quote(str(out))} --html FILE")
 
 
 def _show_profile(results: "Results") -> None:

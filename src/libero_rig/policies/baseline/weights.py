@@ -1,7 +1,5 @@
 """A trained network as one file: NumPy's .npz, with nothing pickled in it."""
 
-import zipfile
-import zlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,6 +11,7 @@ from libero_rig.errors import InputError
 from libero_rig.files import replacing
 from libero_rig.policies.baseline.network import FRAME_PX, shapes
 from libero_rig.suites import CAMERAS, SUITES
+from libero_rig.text import one_line
 
 SHIPPED = Path(__file__).parents[2] / "data" / "baseline.npz"
 FORMAT = 1
@@ -54,17 +53,10 @@ def load_weights(path: Path) -> Weights:
             parameters = {name: archive[name].astype(np.float32) for name in expected}
         if {name: values.shape for name, values in parameters.items()} != expected:
             raise ValueError("its layers are of other sizes")
-    except (
-        OSError,
-        ValueError,
-        KeyError,
-        MemoryError,
-        zipfile.BadZipFile,
-        zlib.error,
-        msgspec.DecodeError,
-    ) as error:
+    except Exception as error:  # A damaged archive fails in many ways.
         raise InputError(
-            f"Can't read weights from {path} ({error}). Give a file that `libero-rig train` wrote."
+            f"Can't read weights from {path} ({one_line(error, 200)}). "
+            "Give a file that `libero-rig train` wrote."
         ) from error
     return Weights(card, parameters)
 

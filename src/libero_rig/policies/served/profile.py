@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import msgspec
-from msgspec import Meta, Struct, field
+from msgspec import Meta, Struct, field, inspect
 
 from libero_rig.errors import InputError, require_name
-from libero_rig.files import read_toml
+from libero_rig.files import naming, read_toml, with_lower_keys
 from libero_rig.render import IMAGE_SIZES
 from libero_rig.suites import SCENE_CAMERA, SUITES, WRIST_CAMERA
+from libero_rig.text import one_line
 
 FOLDER = Path(__file__).parents[2] / "data" / "profiles"
 MODELS = tuple(sorted(path.stem for path in FOLDER.glob("*.toml")))
@@ -105,13 +106,15 @@ class Profile(Table, frozen=True):
 def load_profile(model: str, arguments: Mapping[str, Any] | None = None) -> Profile:
     """A built-in model's profile, or a file's, with `arguments` in place of its options."""
     path = FOLDER / f"{model}.toml" if model in MODELS else Path(model).expanduser()
-    try:
-        profile = msgspec.convert(_extended(_read(path)), Profile)
-    except msgspec.ValidationError as error:
-        cause = str(error).replace("`$.", "`")
-        raise InputError(f"{path}: {cause}. docs/models.md lists the keys and values.") from error
-    for suite in (*profile.suites, *profile.published.percent, *profile.published.max_steps):
-        require_name("suite", suite, SUITES)
+    stated = _read(path)
+    with naming(path):
+        try:
+            profile = msgspec.convert(_extended(stated), Profile)
+        except msgspec.ValidationError as error:
+            cause = one_line(error).replace("`$.", "`")
+            raise InputError(f"{cause}. docs/models.md lists the keys and values.") from error
+        for suite in (*profile.suites, *profile.published.percent, *profile.published.max_steps):
+            require_name("suite", suite, SUITES)
     return msgspec.structs.replace(profile, options=_options(profile.options, arguments or {}))
 
 
@@ -121,9 +124,12 @@ def _read(path: Path) -> dict[str, Any]:
 
 def _extended(changes: dict[str, Any]) -> dict[str, Any]:
     """The profile that `base` names, if any, with the other keys in place of its own."""
-    if "base" not in changes:
+    changes = with_lower_keys(changes)
+    base = changes.pop("base", None)
+    changes = _in_our_spelling(changes, inspect.type_info(Profile), "the profile")
+    if base is None:
         return changes
-    table = _extended(_read(FOLDER / f"{require_name('base', changes.pop('base'), MODELS)}.toml"))
+    table = _extended(_read(FOLDER / f"{require_name('base', str(base).lower(), MODELS)}.toml"))
     # Another checkpoint's rates say nothing of this one.
     table.get("published", {}).pop("percent", None)
     for key, value in changes.items():
@@ -131,6 +137,22 @@ def _extended(changes: dict[str, Any]) -> dict[str, Any]:
         merged = key in ("actions", "options", "published") and isinstance(value, dict)
         table[key] = table.get(key, {}) | value if merged else value
     return table
+
+
+def _in_our_spelling(value: Any, kind: inspect.Type, name: str) -> Any:
+    """Our own keys and choices may be in any letter case. The keys of a request are left alone."""
+    match value, kind:
+        case dict(), inspect.StructType(fields=fields):
+            kinds = {field.name: field.type for field in fields}
+            return {
+                key: _in_our_spelling(item, kinds[require_name(f"key of {name}", key, kinds)], key)
+                for key, item in with_lower_keys(value).items()
+            }
+        case dict(), inspect.DictType(value_type=item_kind):
+            return {key: _in_our_spelling(item, item_kind, name) for key, item in value.items()}
+        case str(), inspect.LiteralType(values=choices):
+            return require_name(name, value.lower(), list(map(str, choices)))
+    return value
 
 
 def _options(options: Options, arguments: Mapping[str, Any]) -> Options:

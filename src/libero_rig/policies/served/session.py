@@ -1,6 +1,7 @@
 """One episode's conversation with a server, whatever the protocol."""
 
 import contextlib
+import tokenize
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -28,6 +29,9 @@ GARBAGE_ERRORS = (
     OverflowError,
     RecursionError,
     msgspec.DecodeError,
+    # From the header of a .npy array.
+    SyntaxError,
+    tokenize.TokenError,
 )
 
 

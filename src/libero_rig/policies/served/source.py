@@ -17,6 +17,7 @@ from libero_rig.policies.served.protocols import PROTOCOLS
 from libero_rig.policies.served.request import parse_part
 from libero_rig.policies.served.servers import Server, claim, parse_server
 from libero_rig.policies.served.session import Greeting, Session, UnreachableError
+from libero_rig.progress import status
 
 # For each server: one batch runs, one waits, and one more is being simulated.
 BATCHES_IN_FLIGHT = 3
@@ -120,7 +121,8 @@ class ServedSource(PolicySource):
     @contextlib.contextmanager
     def started(self) -> Iterator["ServedSource"]:
         deadline = time.monotonic() + self.wait_s
-        servers = tuple(self._meet(server, deadline) for server in self.servers)
+        with status("Waiting for the model's server"):
+            servers = tuple(self._meet(server, deadline) for server in self.servers)
         first, *others = (server.greeting.asks for server in servers if server.greeting)
         if differing := [asks for asks in others if asks != first]:
             raise InputError(

@@ -1,0 +1,155 @@
+"""A damaged file is either read into something usable or refused in one line."""
+
+import io
+import json
+import shutil
+import tomllib
+from contextlib import contextmanager
+from pathlib import Path
+
+import msgspec
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import libero_rig
+from libero_rig.errors import InputError
+from libero_rig.faults import load_ladders
+from libero_rig.faults.ladders import BUILT_IN
+from libero_rig.faults.rigfile import load_rig
+from libero_rig.policies.baseline.weights import SHIPPED, load_weights
+from libero_rig.policies.served.profile import FOLDER
+from libero_rig.policies.served.source import from_profile
+from libero_rig.report.sources import read_sources
+from libero_rig.run.export import export_csv
+from libero_rig.run.folder import RunFolder
+from libero_rig.studies.dials import dials_of
+from tests.inputs.damage import altered, spliced
+from tests.run.support import FORMAT_1, exported
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+RIG = b"""
+[table_height]
+cm = [1, 4]
+sign = "+"
+[wrist_camera]
+mm = 5
+along = [1, 0, 0]
+[base_pose]
+degrees = 3
+heading_degrees = 90
+clockwise = true
+"""
+
+
+@pytest.fixture(scope="module")
+def scratch(tmp_path_factory):
+    return tmp_path_factory.mktemp("fuzz")
+
+
+@pytest.fixture(scope="module")
+def observation():
+    return dict(libero_rig.make("libero_10", 5, image_size=16).reset(options={"start": 0})[0])
+
+
+@contextmanager
+def read_or_refused():
+    try:
+        yield
+    except InputError as error:
+        assert "\n" not in str(error) and len(str(error)) < 1000
+
+
+def damaged_toml(*contents):
+    def as_toml(value):
+        if isinstance(value, dict):
+            return f"{{{', '.join(f'{json.dumps(k)} = {as_toml(v)}' for k, v in value.items())}}}"
+        if isinstance(value, list):
+            return f"[{', '.join(map(as_toml, value))}]"
+        return repr(value) if isinstance(value, float) else json.dumps(value)
+
+    def as_file(tables):
+        return "\n".join(f"{key} = {as_toml(value)}" for key, value in tables.items()).encode()
+
+    return st.one_of(
+        spliced(content) | altered(tomllib.loads(content.decode())).map(as_file)
+        for content in contents
+    )
+
+
+def saved(path, content):
+    path.write_bytes(content)
+    return path
+
+
+@given(damaged_toml(RIG, (EXAMPLES / "rigs" / "reassembled.toml").read_bytes()))
+def test_rig_files(scratch, content):
+    with read_or_refused():
+        rig = load_rig(saved(scratch / "rig.toml", content))
+        stored = msgspec.json.encode([rig.draw(7, direction) for direction in (0, 1)])
+        assert rig.faults and b"null" not in stored
+
+
+@given(damaged_toml(BUILT_IN.read_bytes()))
+def test_ladders(scratch, content):
+    with read_or_refused():
+        ladders = load_ladders(saved(scratch / "ladders.toml", content))
+        for axis in ladders.table:
+            assert ladders.label(axis, 5)
+            assert all(dial.fault(dial.sizes[-1], 0) for dial in dials_of(axis, ladders))
+
+
+@given(damaged_toml(*((FOLDER / f"{n}.toml").read_bytes() for n in ("pi05", "xvla", "oft-plus"))))
+def test_profiles(scratch, observation, content):
+    path = saved(scratch / "profile.toml", content)
+    with read_or_refused():
+        source = from_profile(str(path), "name", ["127.0.0.1:1"], {}, 0.0)
+        assert source.traits().suites
+        source.shown(observation)
+
+
+@given(spliced("".join(exported(FORMAT_1).splitlines(keepends=True)[:4]).encode()))
+def test_tables(scratch, content):
+    with read_or_refused():
+        assert read_sources([saved(scratch / "table.csv", content)]).outcomes.scored.any()
+
+
+def read_whole(folder):
+    run = RunFolder(folder)
+    assert export_csv(run, io.StringIO()) <= len(list(run.rows()))
+    run.missing()
+    read_sources([folder])
+    for row in run.rows():
+        assert run.trace(row).actions.shape[1] == 7
+
+
+HEADER = (FORMAT_1 / "run.json").read_bytes()
+
+
+@given(spliced(HEADER) | altered(json.loads(HEADER)).map(lambda value: json.dumps(value).encode()))
+def test_a_runs_header(scratch, content):
+    folder = shutil.copytree(FORMAT_1, scratch / "header", dirs_exist_ok=True)
+    saved(folder / "run.json", content)
+    with read_or_refused():
+        read_whole(folder)
+
+
+@given(spliced((FORMAT_1 / "shard-0-of-1.sqlite").read_bytes()))
+def test_a_runs_database(scratch, content):
+    folder = shutil.copytree(FORMAT_1, scratch / "database", dirs_exist_ok=True)
+    saved(folder / "shard-0-of-1.sqlite", content)
+    with read_or_refused():
+        read_whole(folder)
+
+
+WEIGHTS = SHIPPED.read_bytes()
+# The first holds the card, and the last the archive's index.
+ENDS = 2000
+
+
+@given(st.booleans(), st.data())
+def test_weights(scratch, at_head, data):
+    part = data.draw(spliced(WEIGHTS[:ENDS] if at_head else WEIGHTS[-ENDS:]))
+    content = part + WEIGHTS[ENDS:] if at_head else WEIGHTS[:-ENDS] + part
+    with read_or_refused():
+        assert load_weights(saved(scratch / "weights.npz", content)).card.instructions
