@@ -18,7 +18,7 @@ from libero_rig import RigError, evaluate
 from libero_rig.policies.base import Briefing, PolicyError
 from libero_rig.policies.resolve import resolve_policy
 from libero_rig.policies.served import source as served
-from libero_rig.policies.served.actions import decode_array
+from libero_rig.policies.served.arrays import decode_array
 from libero_rig.policies.served.session import GARBAGE_ERRORS
 from libero_rig.policies.served.wire import MAX_REPLY_BYTES
 from libero_rig.run.folder import RunFolder

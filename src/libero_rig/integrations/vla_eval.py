@@ -11,7 +11,8 @@ from libero_rig.episode import Episode, Settings
 from libero_rig.errors import InputError
 from libero_rig.faults import load_ladders
 from libero_rig.manifest import Key, Manifest
-from libero_rig.policies.served.actions import find_actions, take_rows, to_commands
+from libero_rig.policies.served.actions import take_rows, to_commands
+from libero_rig.policies.served.arrays import find_actions
 from libero_rig.policies.served.profile import load_profile
 from libero_rig.policies.served.protocols.vla_eval import VlaEvalSession
 from libero_rig.render import RENDERERS

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from libero_rig.analysis import State
-from libero_rig.faults.ladders import LadderTable
+from libero_rig.errors import InputError
+from libero_rig.faults.ladders import Ladders, LadderTable
 from libero_rig.report.sources import Study
 from libero_rig.studies.audits import (
     CAMERA_OF_AXIS,
@@ -62,6 +63,18 @@ def audits(study: Study, solvability: Solvability, visibility: Visibility | None
         *_solvable(study, solvability),
         *(_visible(study, visibility) if visibility else ([], [])),
     )
+
+
+def proofs(study: Study, ladders: Ladders) -> list[tuple]:
+    """The episodes that the study's policies solved, if they count for an audit of `ladders`."""
+    cells = _cells(study)
+    if other := cells - _cells(study, ladders.table):
+        raise InputError(
+            f"The sources have another ladder for {min(other)[2]}. Give it with --ladders."
+        )
+    if any(seconds > BUDGET_S[suite] for suite, seconds in study.budget_s.items()):
+        raise InputError("A source had more time than the benchmark allows. Leave it out.")
+    return list(_successes(study, cells))
 
 
 def _solvable(study: Study, audit: Solvability) -> tuple[list[Solvable], list[Trial]]:

@@ -7,6 +7,7 @@ from rich.console import Group, RenderableType
 from rich.text import Text
 
 from libero_rig.analysis.gate import Check
+from libero_rig.analysis.phrases import points, with_interval
 from libero_rig.report import words
 from libero_rig.report.terminal import new_table
 from libero_rig.text import printable
@@ -24,7 +25,7 @@ def tolerances_table(found: "Tolerances") -> RenderableType:
         table.add_row(Text(name), Text(point.text), f"{point.episodes:,}")
     return Group(
         Text.assemble((printable(found.policy), "bold"), f": {found.episodes:,} episodes"),
-        Text(f"Nominal success: {words.with_interval(found.nominal)}"),
+        Text(f"Nominal success: {with_interval(found.nominal)}"),
         table,
     )
 
@@ -32,7 +33,7 @@ def tolerances_table(found: "Tolerances") -> RenderableType:
 def checks_table(checks: Sequence[Check]) -> RenderableType:
     table = new_table("Check", "Success", "Required", "Points (95% interval)", "Corrected")
     for check in checks:
-        cells = f"{check.rate:.1%}", f"{check.required:.1%}", words.points(check.change)
+        cells = f"{check.rate:.1%}", f"{check.required:.1%}", points(check.change)
         style = "bold red" if check.failed else ""
         table.add_row(Text(check.name), *cells, words.p_value(check.p), style=style)
     failed = [check.name for check in checks if check.failed]

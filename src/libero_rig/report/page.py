@@ -10,7 +10,7 @@ from pathlib import Path
 
 import jinja2
 
-from libero_rig.analysis import Findings
+from libero_rig.analysis import Findings, phrases
 from libero_rig.analysis.samples import ALPHA
 from libero_rig.analysis.tolerance import is_close, passes
 from libero_rig.faults import FAULTS, load_ladders
@@ -85,6 +85,7 @@ def _templates() -> jinja2.Environment:
         is_close=is_close,
         math=math,
         passes=passes,
+        phrases=phrases,
         printable=printable,
         sentences=sentences,
         words=words,

@@ -5,13 +5,14 @@ from typing import NamedTuple
 
 from libero_rig.analysis import Findings
 from libero_rig.analysis.findings import ALL_SUITES, Profile
+from libero_rig.analysis.phrases import points, signed, with_interval
 from libero_rig.analysis.rates import HARMLESS_RATIO
 from libero_rig.analysis.samples import ALPHA
 from libero_rig.faults import load_ladders
 from libero_rig.report import words
 from libero_rig.report.sources import Study
 from libero_rig.report.view import View
-from libero_rig.report.words import counted, listing, p_value, points, with_interval
+from libero_rig.report.words import counted, listing, p_value
 from libero_rig.suites import BUDGET_S, DIRECTIONS
 from libero_rig.text import printable
 
@@ -156,7 +157,7 @@ def _trends(profile: Profile) -> Iterator[Verdict]:
         answer = "Yes." if gap.mean_gap < 0 else "No, it is easier."
         evidence = (
             f"Its success differs from the mean of the other three suites by "
-            f"{words.signed(gap.mean_gap)} points; shuffling tasks, {p_value(gap.p)}."
+            f"{signed(gap.mean_gap)} points; shuffling tasks, {p_value(gap.p)}."
         )
         if (wilcoxon_p := profile.long_suite_wilcoxon_p) is not None:
             lower = sum(value < 0 for value in gap.gaps.values())

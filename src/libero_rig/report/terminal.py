@@ -17,6 +17,7 @@ from libero_rig.analysis import (
     tolerances,
 )
 from libero_rig.analysis.findings import Count
+from libero_rig.analysis.phrases import points, with_interval
 from libero_rig.analysis.policies import Comparison
 from libero_rig.analysis.tolerance import passes
 from libero_rig.faults import FAULTS, Ladders
@@ -51,7 +52,7 @@ def _profile(
     nominal = next((row for row in rows.values() if not row.level), None)
     yield Text.assemble((name, "bold"), f": {words.tally(count)}")
     if nominal:
-        yield Text(f"Nominal success: {words.with_interval(nominal)}, with its 95% interval")
+        yield Text(f"Nominal success: {with_interval(nominal)}, with its 95% interval")
     levels = sorted({level for _, level in rows if level})
     if not levels:
         return
@@ -82,11 +83,9 @@ def _cell(row: Rate | None, criterion: str) -> Text:
 def rig_table(rig: RigResult) -> RenderableType:
     found = rig.found
     table = new_table("", "Success (95% interval)", "Against nominal, points")
-    table.add_row("Nominal", words.with_interval(found.nominal))
+    table.add_row("Nominal", with_interval(found.nominal))
     for name, effect in rig.effects():
-        table.add_row(
-            Text(name), words.with_interval(effect.rate), words.points(effect.against_nominal)
-        )
+        table.add_row(Text(name), with_interval(effect.rate), points(effect.against_nominal))
     if found.interaction:
         table.add_row("If independent", f"{found.independent:.1%}")
     count = words.counted(
@@ -98,7 +97,7 @@ def rig_table(rig: RigResult) -> RenderableType:
         table,
     ]
     if found.interaction:
-        parts.append(Text(f"Interaction: {words.points(found.interaction)} points. {rig.verdict}"))
+        parts.append(Text(f"Interaction: {points(found.interaction)} points. {rig.verdict}"))
     return Group(*parts)
 
 
@@ -152,7 +151,7 @@ def _comparison_table(comparison: Comparison) -> Table:
     rows = (
         [
             *(row.axis, f"{row.first:.1%}", f"{row.second:.1%}"),
-            *(words.points(row.difference), words.p_value(row.p_adjusted)),
+            *(points(row.difference), words.p_value(row.p_adjusted)),
         ]
         for row in comparison.axes
     )
@@ -162,9 +161,9 @@ def _comparison_table(comparison: Comparison) -> Table:
 def _pooled_table(view: View) -> Table:
     table = new_table("Pooled", "Success (95% interval)", "Share of nominal", "Episodes")
     for level, row in next(iter(view.pooled.values()), {}).items():
-        kept = words.with_interval(row.ratio) if row.ratio else ""
+        kept = with_interval(row.ratio) if row.ratio else ""
         name = f"level {level}" if level else NOMINAL
-        table.add_row(name, words.with_interval(row), kept, f"{row.episodes:,}")
+        table.add_row(name, with_interval(row), kept, f"{row.episodes:,}")
     return table
 
 

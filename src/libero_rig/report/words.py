@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Iterable, Sequence
 
-from libero_rig.analysis import Estimate, Rate, Tolerance
+from libero_rig.analysis import Tolerance
 from libero_rig.analysis.findings import Count
 from libero_rig.analysis.tolerance import THRESHOLDS
 from libero_rig.suites import NOMINAL_HZ
@@ -33,20 +33,6 @@ def percent(value: float) -> str:
     """A whole percentage that reads 0 or 100 only where that is exact."""
     whole = round(100 * value)
     return str(min(max(whole, 1), 99) if 0 < value < 1 else whole)
-
-
-def with_interval(found: Estimate | Rate) -> str:
-    value = found.rate if isinstance(found, Rate) else found.value
-    return f"{100 * value:.1f}% ({100 * found.low:.1f} to {100 * found.high:.1f})"
-
-
-def signed(value: float) -> str:
-    """A difference of rates, in points."""
-    return f"{round(100 * value, 1) + 0:+.1f}".replace("-", "−")
-
-
-def points(gap: Estimate) -> str:
-    return f"{signed(gap.value)} ({signed(gap.low)} to {signed(gap.high)})"
 
 
 def p_value(p: float) -> str:

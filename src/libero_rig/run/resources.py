@@ -62,9 +62,7 @@ class Resources:
         self, traits: Traits, renderer: str, tasks: Sequence[TaskId]
     ) -> Iterator[Machines]:
         """The machines to run on, ready for these tasks."""
-        # A policy in Python may never read an image, so its scenes' looks are made on demand.
-        drawn = tasks if is_served(traits) and traits.cameras else []
-        prepare = partial(_fill_cache, tasks, renderer, drawn)
+        prepare = partial(_fill_cache, tasks, renderer if traits.cameras else None)
         if self.ray is not None:
             with connected(self.ray, prepare) as cluster:
                 yield cluster
@@ -77,7 +75,7 @@ def is_served(traits: Traits) -> bool:
     return traits.in_flight is not None
 
 
-def _fill_cache(tasks: Sequence[TaskId], renderer: str, drawn: Sequence[TaskId]) -> None:
+def _fill_cache(tasks: Sequence[TaskId], renderer: str | None) -> None:
     prepare_scenes(tasks)
-    if drawn:
-        render.prepare(renderer, drawn)
+    if renderer:
+        render.prepare(renderer, tasks)

@@ -13,7 +13,6 @@ from libero_rig.cli.output import require_writable, show, tell, writing
 from libero_rig.errors import InputError, require_name
 
 if TYPE_CHECKING:
-    from libero_rig.faults import Ladders
     from libero_rig.studies.audits import Solvability, Visibility
 
 KINDS = ("solvability", "visibility")
@@ -43,6 +42,8 @@ def audit(
     """Show that tasks stay solvable, and their goals in sight."""
     from libero_rig.faults import load_ladders
     from libero_rig.manifest import Manifest
+    from libero_rig.report.audits import proofs
+    from libero_rig.report.sources import read_sources
     from libero_rig.studies.audits import lookup
 
     require_name("audit", kind, KINDS)
@@ -53,32 +54,13 @@ def audit(
     manifest = Manifest(load_ladders(ladders))
     selection = options.selection(suites, tasks, axes, levels, starts)
     if kind == "solvability":
-        successes = _successes(sources, manifest.ladders) if sources else []
+        successes = proofs(read_sources(sources), manifest.ladders) if sources else []
         found = lookup.solvability(manifest, selection, again=again, workers=workers)
         _show_solvability(found, successes, table)
     else:
         _show_visibility(
             lookup.visibility(manifest, selection, again=again, workers=workers), table
         )
-
-
-def _successes(sources: Sequence[Path], ladders: "Ladders") -> list[tuple[Any, ...]]:
-    import numpy as np
-
-    from libero_rig.analysis import State
-    from libero_rig.report.sources import read_sources
-    from libero_rig.suites import BUDGET_S, SUITES
-
-    study = read_sources(sources)
-    outcomes = study.outcomes
-    solved = np.argwhere((outcomes.states == State.SUCCESS).any(axis=0)).tolist()
-    keys = [(SUITES[s], task, outcomes.axes[a], level, k) for a, level, s, task, k in solved]
-    for axis in {key[2] for key in keys}:
-        if study.ladders.table.get(axis) != ladders.table.get(axis):
-            raise InputError(f"The sources have another ladder for {axis}. Give it with --ladders.")
-    if any(seconds > BUDGET_S[suite] for suite, seconds in study.budget_s.items()):
-        raise InputError("A source had more time than the benchmark allows. Leave it out.")
-    return keys
 
 
 def _show_solvability(

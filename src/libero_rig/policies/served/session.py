@@ -13,7 +13,8 @@ import numpy as np
 
 from libero_rig.errors import RigError
 from libero_rig.policies.base import Actor, Briefing, PolicyError
-from libero_rig.policies.served.actions import ReplyError, take_rows, to_commands
+from libero_rig.policies.served.actions import take_rows, to_commands
+from libero_rig.policies.served.arrays import ReplyError
 from libero_rig.policies.served.profile import Profile
 from libero_rig.policies.served.request import build_request
 from libero_rig.policies.served.wire import LINK_ERRORS, RefusalError

@@ -18,7 +18,7 @@ from websockets.exceptions import WebSocketException
 from websockets.frames import DATA_OPCODES, CloseCode, Opcode
 from websockets.uri import parse_uri
 
-from libero_rig.policies.served.actions import ReplyError
+from libero_rig.policies.served.arrays import ReplyError
 
 # A chunk of actions takes a few kilobytes.
 MAX_REPLY_BYTES = 4 * 2**20

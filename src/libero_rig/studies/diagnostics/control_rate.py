@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from libero_rig.analysis import Estimate, difference, rate
+from libero_rig.analysis.phrases import points, with_interval
 from libero_rig.faults import ControlRate
 from libero_rig.manifest import Key
 from libero_rig.progress import progress
-from libero_rig.studies.diagnostics.diagnosis import Diagnosis, Figure, Table, percent, points
+from libero_rig.studies.diagnostics.diagnosis import Diagnosis, Figure, Table
 from libero_rig.studies.diagnostics.motion import top_speed_m_s, travel_m
 from libero_rig.studies.diagnostics.pacing import queried_on_time, with_whole_chunks
 from libero_rig.studies.diagnostics.subject import Arm, Subject, by_level
@@ -154,7 +155,7 @@ def _motion_reading(motions: dict[int, Motion], rates: dict[int, float]) -> list
 
 def _success_table(arms: dict[str, Arm], rates: dict[int, float]) -> Table:
     rows = [
-        [f"{hz:g} Hz", *(percent(rate(arm[level])) for arm in arms.values())]
+        [f"{hz:g} Hz", *(with_interval(rate(arm[level]), digits=0) for arm in arms.values())]
         for level, hz in rates.items()
     ]
     return Table("Success", ["Rate", *arms], rows)

@@ -58,13 +58,3 @@ class Diagnosis:
         stem.parent.mkdir(exist_ok=True)
         write_whole(stem.with_suffix(".svg"), self.svg().encode())
         write_whole(stem.with_suffix(".json"), readable_json(self))
-
-
-def percent(rate: Estimate) -> str:
-    return f"{rate.value:.0%} ({100 * rate.low:.0f} to {100 * rate.high:.0f})"
-
-
-def points(gap: Estimate) -> str:
-    """A difference of rates."""
-    value, low, high = (round(100 * part) for part in (gap.value, gap.low, gap.high))
-    return f"{value:+d} ({low:+d} to {high:+d})"

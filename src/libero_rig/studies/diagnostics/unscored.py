@@ -1,8 +1,9 @@
 """Two faults that run like any other, and never enter the score."""
 
 from libero_rig.analysis import difference, rate
+from libero_rig.analysis.phrases import points, with_interval
 from libero_rig.faults import ActuationLatency, ControllerNoise, ProprioNoise
-from libero_rig.studies.diagnostics.diagnosis import Diagnosis, Figure, Table, percent, points
+from libero_rig.studies.diagnostics.diagnosis import Diagnosis, Figure, Table
 from libero_rig.studies.diagnostics.subject import Arm, Subject, by_level
 
 NEVER_SUCCEEDS = "The policy never succeeds on the nominal rig here, so no fault can cost it more."
@@ -72,7 +73,11 @@ def _reading(name: str, arm: Arm, labels: dict[int, str]) -> str:
 
 def _table(name: str, size: str, arm: Arm, labels: dict[int, str]) -> Table:
     rows = [
-        [labels[level], percent(rate(rates)), points(difference(rates, arm[0])) if level else ""]
+        [
+            labels[level],
+            with_interval(rate(rates), digits=0),
+            points(difference(rates, arm[0])) if level else "",
+        ]
         for level, rates in arm.items()
     ]
     return Table(name, [size, "Success", "Change, points"], rows)

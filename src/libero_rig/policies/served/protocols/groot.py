@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 
 from libero_rig.policies.launcher import Batcher
-from libero_rig.policies.served.actions import ReplyError, find_actions
+from libero_rig.policies.served.arrays import ReplyError, find_actions
 from libero_rig.policies.served.session import Greeting, Session
 from libero_rig.policies.served.wire import RefusalError, zmq_exchange
 

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from libero_rig.policies.served.actions import find_actions
+from libero_rig.policies.served.arrays import find_actions
 from libero_rig.policies.served.session import Greeting, Session
 from libero_rig.policies.served.wire import Http, RefusalError
 

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from libero_rig.policies import launcher
 from libero_rig.policies.declared import read_declared
-from libero_rig.policies.served.actions import ReplyError, find_actions
+from libero_rig.policies.served.arrays import ReplyError, find_actions
 from libero_rig.policies.served.profile import CAMERA_NAMES, Image, Profile
 from libero_rig.policies.served.request import build_request
 from libero_rig.policies.served.session import Greeting, Session, quote

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from libero_rig.policies.served.actions import ReplyError, find_actions
+from libero_rig.policies.served.arrays import ReplyError, encode_array, find_actions
 from libero_rig.policies.served.session import Greeting, Session, quote
 from libero_rig.policies.served.wire import WebSocket
 
@@ -17,12 +17,7 @@ FRAMES_PER_GROUP = 4
 
 def _encode(array: np.ndarray) -> dict[bytes, Any]:
     # With text keys the server would take this for a plain map.
-    return {
-        b"__ndarray__": True,
-        b"data": array.tobytes(),
-        b"dtype": array.dtype.str,
-        b"shape": array.shape,
-    }
+    return {key.encode(): value for key, value in encode_array(array).items()}
 
 
 class OpenpiSession(Session):

@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from libero_rig.policies.served.actions import ReplyError, find_actions
+from libero_rig.policies.served.arrays import ReplyError, encode_array, find_actions
 from libero_rig.policies.served.profile import Profile
 from libero_rig.policies.served.request import build_request
 from libero_rig.policies.served.session import GARBAGE_ERRORS, Greeting, Session, quote
@@ -23,15 +23,6 @@ SHARED_HISTORY = ("LeRobotModelServer", "MmeVlaModelServer")
 # For a step that the server answers from its buffer. Given no images at all, a server that does
 # run its model would use black ones; on this it fails.
 UNDRAWN = {"images": {"agentview": "not drawn, so --arg chunk_size must equal the server's"}}
-
-
-def _encode(array: np.ndarray) -> dict[str, Any]:
-    return {
-        "__ndarray__": True,
-        "data": array.tobytes(),
-        "dtype": array.dtype.str,
-        "shape": array.shape,
-    }
 
 
 class VlaEvalSession(Session):
@@ -104,7 +95,7 @@ class VlaEvalSession(Session):
             {"type": kind, "payload": payload, "seq": number, "timestamp": time.time()}
             for number, payload in enumerate(payloads, first)
         )
-        self._link.send(*(msgspec.msgpack.encode(m, enc_hook=_encode) for m in messages))
+        self._link.send(*(msgspec.msgpack.encode(m, enc_hook=encode_array) for m in messages))
         return first
 
     def _receive(self, kind: str, number: int) -> dict[str, Any]:

@@ -1,0 +1,190 @@
+"""Follows each page from top to bottom, in an empty folder, on fewer and shorter episodes."""
+
+import contextlib
+import importlib.util
+import os
+import re
+import shutil
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from benchmarks import synthetic
+from libero_rig.faults import FAULTS
+from libero_rig.policies.baseline.weights import SHIPPED
+from libero_rig.run.folder import RunFolder
+from tests.docs.pages import PAGES, ROOT, blocks, commands
+from tests.policies import servers
+from tests.policies.commands import command
+from tests.policies.models import still
+from tests.policies.test_python import CHECKOUTS, launcher_process
+
+BRIEF = {"--task": 0, "--starts": 1, "--workers": 1}
+PLAYED = BRIEF | {"--max-seconds": 0.1}
+# Put in place of the page's own values.
+NARROWER = {
+    "run": PLAYED,
+    "tolerance": PLAYED | {"--per-task": 2},
+    "diagnose": PLAYED | {"--level": 2},
+    "preflight": BRIEF | {"--published": 2, "--suite": "libero_spatial"},
+    "collect": {"--task": 0, "--tries": 1, "--workers": 1},
+    "train": {"--steps": 2},
+    "replay": {"--size": 32},
+}
+# Commands that start a model's own server. A stand-in that speaks its protocol takes their place.
+MODEL_SERVERS = (
+    "uv run ",
+    "python vla-scripts/",
+    "python deploy.py",
+    "bash eval",
+    "vla-eval serve",
+)
+# Commands that need more than a page can set up, and what runs them.
+RUN_ELSEWHERE = {
+    "make demo": "tools/check_install.py",
+    "make test": ".ci/run",
+    "ray start": "tests/run/test_ray.py",
+    " --ray ": "tests/run/test_ray.py",
+    "vla-eval run": "tests/integrations/test_vla_eval.py",
+    "lerobot-eval": "tests/integrations/test_lerobot.py",
+}
+MY_POLICY = "def act(observation):\n    return [0, 0, -0.5, 0, 0, 0, -1]\n"
+
+
+def narrowed(words):
+    options = dict(NARROWER.get(words[0], {}))
+    if words[0] == "run" and not {"--rig", "--axis", "--level"} & set(words):
+        options |= {"--axis": "base_pose", "--level": 5}
+    if words[0] == "audit" and "--ladders" in words:
+        options |= BRIEF | {"--suite": "libero_10", "--level": 5}
+    if "--shard" in words:
+        options |= {"--starts": 2}
+    return [*words, *(str(part) for option in options.items() for part in option)]
+
+
+class Reader(contextlib.ExitStack):
+    """Has what a page takes for granted, and does what it says."""
+
+    def __init__(self, page):
+        super().__init__()
+        self.variables, self.launched = {}, None
+        Path("my_policy.py").write_text(MY_POLICY)
+        Path("examples").symlink_to(ROOT / "examples")
+        getattr(self, f"before_{page.stem.replace('-', '_')}", lambda: None)()
+
+    def short_run(self, out):
+        self.libero_rig(["run", "my_policy.py:act", "--out", out])
+
+    def before_audits(self):
+        self.short_run("runs/mine")
+        Path("wide.toml").write_text("[camera_fov]\npercent = [10, 20, 30, 40, 50]")
+
+    def before_budgets(self):
+        episodes = synthetic.rows(synthetic.study(policies=1, starts=1))
+        for name in ("old", "new"):
+            synthetic.write_run([(*row[:6], 1) for row in episodes], Path("runs", name))
+
+    def before_cluster(self):
+        for shard in range(2):
+            run = f"run pi05 --name mine --server URL --out runs/shard-{shard} --shard {shard}/2"
+            self.libero_rig(run.split())
+
+    def before_models(self):
+        for name, text in (file for checkout in CHECKOUTS.values() for file in checkout.items()):
+            Path(name).parent.mkdir(parents=True, exist_ok=True)
+            Path(name).write_text(text)
+
+    def before_report(self):
+        self.short_run("runs/my-policy")
+        Path("results.csv").write_text("model,suite,task_id,start,success\nm,libero_10,0,0,1\n")
+
+    def before_rigs(self):
+        shutil.copy(ROOT / "examples" / "rigs" / "payload.py", ".")
+
+    def before_run_folder(self):
+        self.short_run("runs/mine")
+
+    def before_statistics(self):
+        episodes = synthetic.rows(synthetic.study(policies=2, starts=1))
+        synthetic.write_table(episodes, Path("episodes.csv"))
+
+    def before_training(self):
+        self.libero_rig(["collect", "--out", "datasets", "--suite", "libero_spatial"])
+
+    def follow(self, language, text):
+        named = re.match(r"# (\S+\.(?:py|toml))", text)
+        if language == "sh":
+            for words in commands(text, self.variables):
+                self.shell(words)
+        elif named:
+            Path(named[1]).write_text(text)
+        elif language == "python":
+            subprocess.run([sys.executable, "-c", text], check=True)
+        else:
+            assert language == "text", "a file needs its name in a comment, and a command to use it"
+
+    def shell(self, words):
+        line = " ".join(words)
+        print("$", line)
+        if tested := [path for part, path in RUN_ELSEWHERE.items() if part in line]:
+            assert (ROOT / tested[0]).exists()
+        elif line.startswith("python rig_launcher.py"):
+            self.launched = self.enter_context(launcher_process(".", *words[2:]))
+        elif words[:2] == ["libero-rig", "train"] and not importlib.util.find_spec("torch"):
+            assert all(Path(word).exists() for word in words[2 : words.index("--out")][:1])
+            shutil.copy(SHIPPED, words[words.index("--out") + 1])
+        elif not line.startswith(MODEL_SERVERS):
+            assert words[0] == "libero-rig"
+            self.libero_rig(words[1:])
+
+    def libero_rig(self, words):
+        words = narrowed(words)
+        if "--server" in words:
+            place = words.index("--server") + 1
+            suite, equals, _ = words[place].rpartition("=")
+            words[place] = suite + equals + self.server_for(words[1])
+        command(*words)
+
+    def server_for(self, policy):
+        model = "pi05" if policy.endswith(".toml") else policy
+        if servers.SERVERS[model] is servers.launched:
+            return self.launched
+        return self.enter_context(servers.SERVERS[model](lambda request: still(model)(request)))
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda p: p.stem)
+def test_the_page_can_be_followed(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    known = dict(FAULTS)
+    with Reader(page) as reader:
+        # A page may load a plug-in, which would stay for other tests.
+        reader.callback(lambda: [FAULTS.pop(axis) for axis in FAULTS.keys() - known.keys()])
+        for language, text in blocks(page):
+            reader.follow(language, text)
+
+
+def test_the_slurm_script_runs_its_shard(tmp_path):
+    port = next(filter(is_free, range(20_000, 30_000)))
+    command("launcher", "--out", tmp_path)
+    (tmp_path / "my_policy.py").write_text(MY_POLICY)
+    environment = os.environ | {
+        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+        "SERVE": "python rig_launcher.py my_policy.py:act --port $PORT",
+        "SLURM_JOB_ID": str(port),
+        "SLURM_ARRAY_TASK_ID": "3",
+    }
+    words = "launcher --name mine --out run --suite libero_10 --task 0 --axis nominal --starts 32"
+    script = ["bash", ROOT / "examples" / "slurm_array.sh", *words.split(), "--max-seconds", "0.1"]
+    subprocess.run(script, cwd=tmp_path, env=environment, check=True)
+    assert [file.name for file in (tmp_path / "run").glob("*.sqlite")] == ["shard-3-of-16.sqlite"]
+    assert len(list(RunFolder(tmp_path / "run").scored())) == 2
+
+
+def is_free(port):
+    with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", port)):
+        return True
+    return False

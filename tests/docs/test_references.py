@@ -1,0 +1,60 @@
+"""What the manual's prose names exists, and every option is named in it."""
+
+import os
+import re
+import subprocess
+import sys
+
+import pytest
+import typer
+
+from libero_rig.cli.app import app
+from tests.docs.pages import PAGES, ROOT, prose
+
+COMMANDS = typer.main.get_command(app).commands
+MANUAL = "\n".join(page.read_text("utf-8") for page in PAGES)
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+
+
+def options_of(name):
+    names = (n for option in COMMANDS[name].params for n in (*option.opts, *option.secondary_opts))
+    return {name for name in names if name.startswith("--")}
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", prose(page), re.M)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@each_page
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose(page)):
+        path = page.parent / target if target else page
+        assert path.exists() and (not anchor or anchor in anchors(path)), (target, anchor)
+
+
+@each_page
+def test_commands_and_files_in_prose_exist(page):
+    for span in re.findall(r"`([^`]+)`", prose(page)):
+        words = span.removeprefix("libero-rig ").split()
+        if span.startswith("libero-rig ") or words[0] in COMMANDS:
+            assert {word for word in words if word.startswith("--")} <= options_of(words[0]), span
+        for path in re.findall(r"\b(?:tests|tools|examples)/[\w/.]+", span):
+            assert (ROOT / path).exists(), span
+
+
+def test_the_readme_leads_to_every_page():
+    assert all(f"(docs/{page.name})" in prose(PAGES[0]) for page in PAGES[1:])
+
+
+def test_every_command_and_option_is_in_the_manual():
+    wanted = {f"libero-rig {name}" for name in COMMANDS}.union(*map(options_of, COMMANDS))
+    assert not {text for text in wanted - {"--cameras"} if text not in MANUAL}
+
+
+def test_every_benchmark_is_in_the_manual_and_imports():
+    named = set(re.findall(r"python -m (benchmarks\.\w+)", MANUAL)) | {"benchmarks.speed"}
+    mains = [p for p in (ROOT / "benchmarks").glob("*.py") if '"__main__"' in p.read_text("utf-8")]
+    assert named == {f"benchmarks.{path.stem}" for path in mains} - {"benchmarks.stand_in"}
+    code = "; ".join(f"import {module}" for module in sorted(named))
+    subprocess.run([sys.executable, "-c", code], cwd=ROOT, env=os.environ, check=True)
