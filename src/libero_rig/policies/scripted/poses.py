@@ -6,6 +6,8 @@ from typing import NamedTuple
 import mujoco
 import numpy as np
 
+from libero_rig.sim.rotations import rotation_vector
+
 UP = np.array([0.0, 0.0, 1.0])
 # The hand as the arm starts: pointing down, and closing across the table.
 HAND_DOWN = np.array([[0.0, 1.0, 0.0], [1.0, 0.0, 0.0], [0.0, 0.0, -1.0]])
@@ -41,10 +43,7 @@ def rotation(vector: np.ndarray) -> np.ndarray:
 
 def turn_between(start: np.ndarray, end: np.ndarray) -> np.ndarray:
     """The rotation vector, in the world frame, that takes one orientation to another."""
-    quat, vector = np.empty(4), np.empty(3)
-    mujoco.mju_mat2Quat(quat, (end @ start.T).ravel())
-    mujoco.mju_quat2Vel(vector, quat, 1.0)
-    return vector
+    return rotation_vector(end @ start.T)
 
 
 def angle_between(start: np.ndarray, end: np.ndarray) -> float:

@@ -23,7 +23,6 @@ class Joint(NamedTuple):
     anchor: np.ndarray
     axis: np.ndarray
     position: float
-    limits: tuple[float, float]
 
     def motion_to(self, position: float) -> Pose:
         """What happens to everything on the moving part."""
@@ -80,7 +79,6 @@ class World:
             anchor=state.xanchor.copy(),
             axis=state.xaxis.copy(),
             position=state.qpos.item(),
-            limits=tuple(joint.range),
         )
 
     def drawer_of(self, region: str) -> str | None:
