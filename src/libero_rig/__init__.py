@@ -19,7 +19,4 @@ __all__ = ["InputError", "RigError", "evaluate", "make"]
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    # With one of these, `import mujoco` fails on a machine that lacks the library.
-    if os.environ.get("MUJOCO_GL", "").lower() in ("egl", "osmesa"):
-        importlib.import_module(f"{__name__}.gl_context").defer_mujocos_context()
     return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import gymnasium
-import mujoco
 import numpy as np
 from gymnasium import spaces
 from gymnasium.envs.registration import EnvSpec
@@ -20,6 +19,7 @@ from libero_rig.errors import InputError, require_name
 from libero_rig.faults import load_ladders
 from libero_rig.faults.rigfile import load_rig
 from libero_rig.manifest import Entry, Key, Manifest
+from libero_rig.physics import mujoco
 from libero_rig.render import RENDERERS, get_renderer
 from libero_rig.sim.readings import read_arm
 from libero_rig.sim.rig import Rig

@@ -57,4 +57,5 @@ def test_every_benchmark_is_in_the_manual_and_imports():
     mains = [p for p in (ROOT / "benchmarks").glob("*.py") if '"__main__"' in p.read_text("utf-8")]
     assert named == {f"benchmarks.{path.stem}" for path in mains} - {"benchmarks.stand_in"}
     code = "; ".join(f"import {module}" for module in sorted(named))
-    subprocess.run([sys.executable, "-c", code], cwd=ROOT, env=os.environ, check=True)
+    environment = os.environ | {"MUJOCO_GL": "disable"}
+    subprocess.run([sys.executable, "-c", code], cwd=ROOT, env=environment, check=True)

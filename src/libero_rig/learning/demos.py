@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-import mujoco
 import numpy as np
 
 from libero_rig.episode import Episode, Settings
 from libero_rig.faults import Fault
 from libero_rig.manifest import Entry, Key
+from libero_rig.physics import mujoco
 from libero_rig.policies.base import Briefing
 from libero_rig.policies.scripted import ScriptedSource
 from libero_rig.suites import TaskId

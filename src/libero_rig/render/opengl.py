@@ -3,10 +3,10 @@
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-import mujoco
 import numpy as np
 
 from libero_rig.gl_context import BUFFER_SIZE, open_context
+from libero_rig.physics import mujoco
 from libero_rig.render import View
 from libero_rig.suites import SCENE_CAMERA
 from libero_rig.tasks.scene import Scene

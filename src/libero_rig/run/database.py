@@ -127,7 +127,9 @@ class Database:
     def _connect(self) -> "closing[sqlite3.Connection]":
         # A reader may write too, to roll back the half-made change of a writer that died.
         address = f"{self.path.absolute().as_uri()}?mode=rw"
-        return closing(sqlite3.connect(address, BUSY_TIMEOUT_S, isolation_level=None, uri=True))
+        return closing(
+            sqlite3.connect(address, timeout=BUSY_TIMEOUT_S, isolation_level=None, uri=True)
+        )
 
     @contextmanager
     def _reading(self) -> Iterator[sqlite3.Connection]:

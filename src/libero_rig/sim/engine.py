@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import llvmlite.binding
-import mujoco
 import numpy as np
 from numba import types
 
 from libero_rig.compiled import step
+from libero_rig.physics import mujoco
 
 _LIBRARY = ctypes.CDLL(str(next(Path(mujoco.__file__).parent.glob("libmujoco.*"))))
 

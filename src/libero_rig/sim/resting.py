@@ -8,10 +8,10 @@ substeps always take in everything, so nothing here outlives a step or shows in 
 
 from typing import NamedTuple
 
-import mujoco
 import numpy as np
 
 from libero_rig.compiled import step
+from libero_rig.physics import mujoco
 from libero_rig.sim.algebra import copy
 from libero_rig.sim.engine import Engine
 

@@ -4,9 +4,9 @@ import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-import mujoco
 import numpy as np
 
+from libero_rig.physics import mujoco
 from libero_rig.sim import engine
 from libero_rig.sim.controller import ARM, JOINTS, MEMORY
 from libero_rig.sim.resting import make_rest

@@ -3,8 +3,9 @@
 import math
 from collections.abc import Sequence
 
-import mujoco
 import numpy as np
+
+from libero_rig.physics import mujoco
 
 Vector = Sequence[float] | np.ndarray
 

@@ -8,10 +8,10 @@ from typing import Any
 from xml.etree import ElementTree
 
 import msgspec
-import mujoco
 import numpy as np
 
 from libero_rig.cache import ensure_folder, requested_items
+from libero_rig.physics import mujoco
 from libero_rig.tasks.description import (
     Burner,
     Condition,

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
-import mujoco
 import numpy as np
 
 from libero_rig.cache import build_in_subprocesses, cache_root, loaded_once
 from libero_rig.errors import RigError
+from libero_rig.physics import mujoco
 from libero_rig.suites import TaskId
 from libero_rig.tasks.catalog import digest_starts, task_record
 from libero_rig.tasks.description import Description

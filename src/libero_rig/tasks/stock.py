@@ -30,7 +30,7 @@ UNNEEDED_IMPORTS = ("cv2", "easydict", "matplotlib", "matplotlib.cm", "termcolor
 def import_libero() -> ModuleType:
     """Import `libero.libero`, with no OpenGL until an environment wants cameras."""
     # First, so that it is not set up for good without its own OpenGL support.
-    importlib.import_module("mujoco")
+    importlib.import_module("libero_rig.physics")
     folder = ensure_sources()
     # A folder with no config.yaml, so that the user's own can't redirect the assets.
     os.environ["LIBERO_CONFIG_PATH"] = str(folder)

@@ -12,7 +12,7 @@ from gymnasium.vector import AutoresetMode, SyncVectorEnv
 from lerobot.envs.configs import EnvConfig, LiberoEnv
 from lerobot.envs.utils import _LazyAsyncVectorEnv, freeze_after_episode_end
 
-from libero_rig import make
+from libero_rig.env import make
 from libero_rig.errors import InputError, require_name
 from libero_rig.render import RENDERERS
 from libero_rig.suites import NOMINAL, NOMINAL_HZ, STARTS, TASKS

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import mujoco
 import numpy as np
 
 from libero_rig.episode import Episode
+from libero_rig.physics import mujoco
 from libero_rig.policies.base import Actor, Briefing, Policy, PolicySource, Traits
 from libero_rig.policies.scripted.arm import Momentum
 from libero_rig.policies.scripted.plan import solve

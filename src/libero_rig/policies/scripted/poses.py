@@ -3,9 +3,9 @@
 import math
 from typing import NamedTuple
 
-import mujoco
 import numpy as np
 
+from libero_rig.physics import mujoco
 from libero_rig.sim.rotations import rotation_vector
 
 UP = np.array([0.0, 0.0, 1.0])

@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Collection
 from typing import NamedTuple
 
-import mujoco
 import numpy as np
 
 from libero_rig.episode import Episode
+from libero_rig.physics import mujoco
 from libero_rig.policies.scripted.boxes import HALF, moved
 from libero_rig.policies.scripted.poses import HAND_DOWN, Pose, rotation, upright
 from libero_rig.sim.rig import BASE_BODY

@@ -6,10 +6,10 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-import mujoco
 import numpy as np
 
 from libero_rig.cache import ensure_folder, requested_items
+from libero_rig.physics import mujoco
 from libero_rig.render.opengl import show_sites, stock_options
 from libero_rig.render.software import layout, shapes
 from libero_rig.render.software.looks import looks_folder, looks_root

@@ -2,8 +2,9 @@
 
 from typing import NamedTuple
 
-import mujoco
 import numpy as np
+
+from libero_rig.physics import mujoco
 
 # A corner without texture coordinates keeps its own normal only this close to its face's.
 SMOOTH_COSINE = 0.8

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
-import mujoco
 import numpy as np
 
 from libero_rig.manifest import Key, Manifest
+from libero_rig.physics import mujoco
 from libero_rig.render import View, prepare
 from libero_rig.render.software.renderer import Segmentation, SoftwareRenderer
 from libero_rig.run.jobs import Job
