@@ -1,7 +1,6 @@
 """Find out which hardware and setup faults a vision-language-action policy survives."""
 
 import importlib
-import os
 from typing import TYPE_CHECKING, Any
 
 from libero_rig.errors import InputError, RigError
