@@ -8,12 +8,12 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from datetime import timedelta
 from typing import Any
 
 # Work that is quicker than this leaves nothing in a log.
-QUIET_S = 1.0
+QUIET_S = 1.5
 LOG_EVERY_S = 30.0
 FRAMES_PER_S = 4
 
@@ -71,6 +71,11 @@ def progress(label: str, total: int, done: int = 0) -> Iterator[Callable[..., No
         yield activity.advance
 
 
+def logged_throughout(message: str) -> AbstractContextManager[None]:
+    """Keeps a log from falling silent through many short pieces of work. A terminal shows each."""
+    return nullcontext() if _can_redraw() else status(message)
+
+
 def stay_silent() -> None:
     """For a worker, whose coordinator writes to the same terminal."""
     _display.acquire(blocking=False)
@@ -83,9 +88,12 @@ def _shown(activity: _Activity) -> Iterator[None]:
         stack.callback(_under_way.remove, activity)
         if _display.acquire(blocking=False):
             stack.callback(_display.release)
-            can_redraw = sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
-            stack.enter_context(_redrawing() if can_redraw else _logging())
+            stack.enter_context(_redrawing() if _can_redraw() else _logging())
         yield
+
+
+def _can_redraw() -> bool:
+    return sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
 
 
 def _redrawing() -> AbstractContextManager[Any]:
@@ -111,7 +119,7 @@ def _logging() -> Iterator[None]:
         while not finished.wait(QUIET_S):
             activity = _under_way[-1]
             if activity is not told or time.monotonic() >= due:
-                print(activity, file=sys.stderr, flush=True)
+                print(f"{activity}\n", end="", file=sys.stderr, flush=True)
                 pause_s = min(LOG_EVERY_S, 2 * (pause_s if activity is told else 2 * QUIET_S))
                 told, due = activity, time.monotonic() + pause_s
 

@@ -7,7 +7,7 @@ from typer import TyperException
 
 from libero_rig.cli.app import app
 from libero_rig.errors import RigError
-from libero_rig.gl_context import defer_mujocos_context
+from libero_rig.process import start_lightly
 from libero_rig.text import one_line
 
 USAGE_STATUS = 2
@@ -17,7 +17,7 @@ def main() -> None:
     # Units such as ° and ± must not crash a terminal that can't show them.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
-    defer_mujocos_context()
+    start_lightly()
     try:
         sys.exit(app(sys.argv[1:] or ["--help"], prog_name="libero-rig", standalone_mode=False))
     except (RigError, OSError) as error:

@@ -12,6 +12,7 @@ from typing import Any
 import typer
 
 from libero_rig.cli.options import Group
+from libero_rig.progress import logged_throughout
 
 # In the order of a researcher's work, which is the order of --help.
 COMMANDS = (
@@ -33,7 +34,7 @@ def _as_command(function: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(function, assigned=("__name__", "__doc__"))
     def command(**values: Any) -> None:
-        with _stoppable(resumes=function.__name__ in RESUMABLE):
+        with _stoppable(resumes=function.__name__ in RESUMABLE), logged_throughout("Working"):
             for name, members in groups.items():
                 values[name] = own[name].annotation(*(values.pop(member) for member in members))
             function(**values)

@@ -19,7 +19,7 @@ from queue import SimpleQueue
 from typing import Any
 
 from libero_rig.cache import usable_cores
-from libero_rig.gl_context import defer_mujocos_context
+from libero_rig.process import start_lightly
 from libero_rig.run.worker import Assignment, Died, Inbox, Message, serve
 
 # Workers fill the cores already, and a sum's bits can depend on how many threads share it.
@@ -125,7 +125,7 @@ def main() -> None:
 
     path, assignment = receive()
     threading.Thread(target=listen, daemon=True).start()
-    defer_mujocos_context()
+    start_lightly()
     importlib.import_module("libero_rig.episode")
     sys.path[:] = path
     serve(assignment, inbox, send)
