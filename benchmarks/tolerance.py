@@ -11,7 +11,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit
 
-from libero_rig.analysis.threshold import Search, crossing
+from libero_rig.analysis.search import Search
+from libero_rig.analysis.threshold import crossing
 from libero_rig.studies.dials import dials_of
 from libero_rig.studies.tolerance import EPISODES_PER_TASK, NOMINAL_STARTS, PER_ROUND, SHARE
 from libero_rig.suites import STARTS

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from benchmarks.tolerance import measure
-from libero_rig.analysis.threshold import Search, crossing
+from libero_rig.analysis.search import Search
+from libero_rig.analysis.threshold import crossing
 from libero_rig.faults import load_ladders
 from libero_rig.manifest import Manifest
 from libero_rig.run.folder import RunFolder
@@ -90,3 +91,18 @@ def test_it_resumes_and_a_larger_budget_keeps_what_has_run(tmp_path):
     after = set(RunFolder(tmp_path).rows())
     assert before < after and len(after) <= len(before) + 2
     assert json.loads((tmp_path / "tolerance.json").read_text())["points"][0]["episodes"] == 4
+
+
+@pytest.mark.parametrize(("depth", "least", "most"), [(0.35, 15, 20), (0.0, 0, 1)])
+def test_a_dip_before_a_recovery_is_found_and_none_is_invented(depth, least, most):
+    sizes, found = np.geomspace(1, 40, 36), 0
+    # Much as `baseline` under camera_orientation: worst at 5°, and over the share again by 10°.
+    success = 0.99 - 0.12 * np.minimum(sizes / 5, 1) - depth * np.exp(-4 * np.log(sizes / 5) ** 2)
+    for seed in range(20):
+        random = np.random.default_rng(seed)
+        search = Search(sizes, 1.0 * (random.random((10, 24)) < 0.99), share=0.8)
+        for _ in range(11):
+            for task, size in search.next_round(2):
+                search.record(task, size, random.random() < success[size - 1])
+        found += 2 < search.belief.size_at(0.8) < 6
+    assert least <= found <= most

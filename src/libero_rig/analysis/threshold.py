@@ -79,10 +79,14 @@ class Belief:
         # By task and curve.
         self._chances = _normalised((fit * others_prior[..., None]).reshape(len(fit), -1), axis=1)
 
+    @property
+    def success(self) -> np.ndarray:
+        """What to expect, by `[task, size]`."""
+        return self._chances @ self.curves.success
+
     def size_at(self, share: float) -> float:
         """Where the tasks' mean success falls to `share` of nominal; 0 or inf if out of range."""
-        mean = self._chances.mean(0) @ self.curves.success
-        return float(crossing(self.curves.sizes, mean[None], share)[0])
+        return float(crossing(self.curves.sizes, self.success.mean(0)[None], share)[0])
 
     def estimate(self, share: float, seed: int = 0) -> Estimate:
         """`size_at`, with a 95% interval over tasks by the Bayesian bootstrap."""
@@ -103,7 +107,7 @@ class Belief:
         around = np.clip(np.arange(nearest - 1, nearest + 3), 1, len(self.curves.sizes))
         margin = success[:, around].mean(1) - share * success[:, 0]
         weighted = chances * (margin - (chances @ margin)[:, None])
-        expected = chances @ success[:, 1:]
+        expected = self.success[:, 1:]
         gains = (weighted @ success[:, 1:]) ** 2 / (expected * (1 - expected))
         best, gain = gains.argmax(1), gains.max(1)
         # Each further episode on a task tells less, as it would for a normal mean.
@@ -135,34 +139,3 @@ def crossing(sizes: np.ndarray, success: np.ndarray, share: float) -> np.ndarray
 
 def _normalised(weights: np.ndarray, axis: int | None = None) -> np.ndarray:
     return weights / weights.sum(axis, keepdims=True)
-
-
-class Search:
-    """The rounds of one search: `next_round` names episodes, and `record` takes their outcomes."""
-
-    def __init__(self, sizes: np.ndarray, nominal: np.ndarray, share: float) -> None:
-        """`nominal` holds 1 or 0 by `[task, start]`."""
-        self.curves, self.share = Curves(sizes), share
-        self.successes, self.failures = np.zeros((2, len(nominal), 1 + len(sizes)))
-        self.successes[:, 0], self.failures[:, 0] = nominal.sum(1), (1 - nominal).sum(1)
-
-    @property
-    def belief(self) -> Belief:
-        return Belief(self.curves, self.successes, self.failures)
-
-    @property
-    def episodes(self) -> np.ndarray:
-        """How many each task has had under the fault."""
-        return (self.successes + self.failures)[:, 1:].sum(1).astype(int)
-
-    def next_round(self, each: int) -> list[tuple[int, int]]:
-        """`each` episodes a task on average. A size is an index into `sizes`, plus one."""
-        tasks, sizes = len(self.successes), len(self.curves.sizes)
-        if self.episodes.any():
-            return self.belief.most_telling(self.share, each * tasks)
-        # Nothing is known yet, so every task takes a turn, over the upper two thirds of the range.
-        spread = np.linspace(sizes, sizes / 3, each * tasks).round().astype(int)
-        return [(index % tasks, int(size)) for index, size in enumerate(spread)]
-
-    def record(self, task: int, size: int, success: bool) -> None:
-        (self.successes if success else self.failures)[task, size] += 1

@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from libero_rig.analysis import Estimate, TaskRates, rate
-from libero_rig.analysis.threshold import Search
+from libero_rig.analysis.search import Search
 from libero_rig.errors import InputError, require_index
 from libero_rig.faults import FAULTS
 from libero_rig.manifest import Manifest, Selection
@@ -88,7 +88,7 @@ def find_tolerances(
 
         axes = dict.fromkeys(key.axis for key in keys if key.axis != NOMINAL)
         quests = [q for axis in axes for q in _quests(axis, plan.manifest, tasks, nominal, share)]
-        live = [quest for quest in quests if _nominal_rate(quest) >= MIN_NOMINAL]
+        live = [quest for quest in quests if quest.search.nominal_rate >= MIN_NOMINAL]
         rounds = episodes_per_task // PER_ROUND if live else 0
         for number in range(rounds):
             _play_round(live, runner, selection.starts, f"Round {number + 1} of {rounds}")
@@ -134,15 +134,10 @@ def _faulted(nominal: Job, dial: Dial, size: float) -> Job:
     return Job(entry, nominal.settings, f"tolerance {fields}")
 
 
-def _nominal_rate(quest: _Quest) -> float:
-    successes, failures = quest.search.successes[:, 0].sum(), quest.search.failures[:, 0].sum()
-    return float(successes / (successes + failures))
-
-
 def _breaking_point(quest: _Quest) -> BreakingPoint:
     dial, episodes = quest.dial, int(quest.search.episodes.sum())
-    if _nominal_rate(quest) < MIN_NOMINAL:
-        text = f"already fails at nominal ({_nominal_rate(quest):.0%} success)"
+    if quest.search.nominal_rate < MIN_NOMINAL:
+        text = f"already fails at nominal ({quest.search.nominal_rate:.0%} success)"
         return BreakingPoint(dial.axis, dial.side, "fails at nominal", None, None, None, text, 0)
     found = quest.search.belief.estimate(quest.search.share)
     smallest, largest = dial.label(dial.sizes[0]), dial.label(dial.sizes[-1])
