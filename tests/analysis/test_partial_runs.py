@@ -136,3 +136,17 @@ def test_whatever_is_missing_equal_policies_tie_and_harmless_faults_lose_nothing
     gaps = [s.behind.value for found in findings.leaders.values() for s in found.standings[1:]]
     assert not any(losses + gaps)
     assert len({row.rate for row in findings.pooled if row.level}) <= 1
+
+
+@pytest.mark.parametrize("levels", [(5,), (3, 5)])
+def test_a_policy_that_ran_fewer_conditions_is_compared_on_those(levels):
+    rows = synthetic.rows(synthetic.study(policies=2, starts=2))
+    first, second = sorted({row[0] for row in rows})
+    few = [r for r in rows if r[3] in ("nominal", "base_pose") and r[4] in (0, *levels)]
+    uneven = Outcomes.from_rows(
+        [r for r in few if r[0] == first] + [r for r in rows if r[0] == second]
+    )
+    found, expected = analysis.analyze(uneven), analysis.analyze(Outcomes.from_rows(few))
+    assert found.comparisons[0].axes == expected.comparisons[0].axes
+    assert found.leaders["all"].standings == expected.leaders["all"].standings
+    assert found.comparisons[0].left_out == ("conditions that only one policy ran",)

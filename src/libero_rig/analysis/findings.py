@@ -186,7 +186,9 @@ class _Study:
 
         def rank(scope: str) -> policies.Leaders | None:
             def run() -> policies.Leaders:
-                panel = balance(self.outcomes, levels=self.levels, suites=scopes[scope])
+                panel = balance(
+                    self.outcomes, levels=self.levels, suites=scopes[scope], as_rivals=True
+                )
                 return policies.leaders(panel, self.method)
 
             return self.attempt("who leads", None if scope == ALL_SUITES else scope, run)

@@ -63,8 +63,13 @@ def balance(
     axes: Sequence[str] | None = None,
     levels: Sequence[int] | None = None,
     suites: Sequence[str] | None = None,
+    *,
+    as_rivals: bool = False,
 ) -> Panel:
-    """A complete grid within the selection. Diagnostic axes enter only when they are named."""
+    """A complete grid within the selection. Diagnostic axes enter only when they are named.
+
+    `as_rivals` first sets aside the conditions that only one policy ran.
+    """
     policies = [require_name("policy", p, outcomes.policies) for p in policies or outcomes.policies]
     known = outcomes.axes[1:]
     axes = [require_name("axis", a, known) for a in axes or known if axes or FAULTS[a].scored]
@@ -76,6 +81,8 @@ def balance(
     # Nominal episodes stand at level 0 of every axis.
     states[:, :, 0] = outcomes.states[rows, None, 0, 0]
     scored = (states >= State.FAILURE) & on_suite[:, None, None]
+    uncontested = as_rivals & (scored.any((3, 4, 5)).sum(0) == 1)
+    scored &= ~uncontested[..., None, None, None]
     ran = scored.sum(-1) > 0
     if not ran.any():
         raise UnsupportedError("no scored episode is in the selection")
@@ -87,6 +94,8 @@ def balance(
     grid = np.ix_(*kept[:3])
     needed = wanted[grid] & kept[3].reshape(len(SUITES), len(TASKS))
     scored, was_cut = _on_shared_starts(scored[grid] & needed[..., None], needed)
+    if uncontested.any():
+        left_out.append("conditions that only one policy ran")
     if was_cut:
         left_out.append("starts that only some conditions have")
     cells = TaskRates.from_counts(

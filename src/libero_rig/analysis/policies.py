@@ -92,7 +92,7 @@ def compare(
     """`first` less `second` on each axis, paired by episode, with p corrected over the axes."""
     shared = [suite for suite in outcomes.suites_of(first) if suite in outcomes.suites_of(second)]
     levels = None if level is None else [level]
-    panel = balance(outcomes, [first, second], levels=levels, suites=shared)
+    panel = balance(outcomes, [first, second], levels=levels, suites=shared, as_rivals=True)
     if not shared or len(panel.policies) < 2:
         raise UnsupportedError("the two have too few conditions in common")
     axes, parts = list(panel.axes), [panel.rates("policy", "axis")] if panel.axes else []
