@@ -14,6 +14,7 @@ import msgspec
 
 from libero_rig.errors import InputError, RigError
 from libero_rig.run.records import EpisodeId, PackedTrace, Record, Row, Session, as_json
+from libero_rig.text import one_line
 
 # Rows are read a page at a time, because the writer waits while anybody reads.
 PAGE_ROWS = 2000
@@ -136,9 +137,9 @@ class Database:
         try:
             with self._connect() as db:
                 yield db
-        except (sqlite3.Error, msgspec.DecodeError, TypeError) as error:
+        except (sqlite3.Error, msgspec.DecodeError, TypeError, UnicodeDecodeError) as error:
             raise InputError(
-                f"Can't read {self.path}: {error}. If it is damaged, copy it again, "
+                f"Can't read {self.path}: {one_line(error, 200)}. If it is damaged, copy it again, "
                 "or move it out of the folder to have its episodes run anew."
             ) from error
 
