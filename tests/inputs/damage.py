@@ -1,8 +1,11 @@
 """Strategies that damage a sound file or message a little, so that most of it is still read."""
 
 import copy
+from contextlib import contextmanager
 
 from hypothesis import strategies as st
+
+from libero_rig.errors import InputError
 
 TOKENS = [b"\0", b"\n", b"\r", b'"', b"[", b"]", b"{", b",", b".", b"=", b"-", b"\xff", b"\x1b[2J"]
 TOKENS += [b"nan", b"inf", b"1e999", b"9" * 30, b"9" * 5000, b"-1", b"0", b"true", "é".encode()]
@@ -13,6 +16,14 @@ values = st.recursive(
     lambda inner: st.lists(inner, max_size=5) | st.dictionaries(st.just("a"), inner),
     max_leaves=5,
 )
+
+
+@contextmanager
+def read_or_refused():
+    try:
+        yield
+    except InputError as error:
+        assert "\n" not in str(error) and len(str(error)) < 1000
 
 
 @st.composite

@@ -4,7 +4,6 @@ import io
 import json
 import shutil
 import tomllib
-from contextlib import contextmanager
 from pathlib import Path
 
 import msgspec
@@ -13,7 +12,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import libero_rig
-from libero_rig.errors import InputError
 from libero_rig.faults import load_ladders
 from libero_rig.faults.ladders import BUILT_IN
 from libero_rig.faults.rigfile import load_rig
@@ -24,7 +22,7 @@ from libero_rig.report.sources import read_sources
 from libero_rig.run.export import export_csv
 from libero_rig.run.folder import RunFolder
 from libero_rig.studies.dials import dials_of
-from tests.inputs.damage import altered, spliced
+from tests.inputs.damage import altered, read_or_refused, spliced
 from tests.run.support import FORMAT_1, exported
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -50,14 +48,6 @@ def scratch(tmp_path_factory):
 @pytest.fixture(scope="module")
 def observation():
     return dict(libero_rig.make("libero_10", 5, image_size=16).reset(options={"start": 0})[0])
-
-
-@contextmanager
-def read_or_refused():
-    try:
-        yield
-    except InputError as error:
-        assert "\n" not in str(error) and len(str(error)) < 1000
 
 
 def damaged_toml(*contents):

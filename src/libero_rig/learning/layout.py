@@ -5,19 +5,23 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import h5py
+import numpy as np
 
 from libero_rig.errors import InputError
 from libero_rig.suites import SCENE_CAMERA, WRIST_CAMERA
+from libero_rig.text import one_line
 
+# In one demonstration: ten minutes at 100 Hz.
+MAX_STEPS = 60_000
 FRAME_KEYS = {SCENE_CAMERA: "agentview_rgb", WRIST_CAMERA: "eye_in_hand_rgb"}
-# From an observation's key to the file's. LIBERO's own files lack the last three.
-READING_KEYS = {
-    "robot0_eef_pos": "ee_pos",
-    "robot0_gripper_qpos": "gripper_states",
-    "robot0_joint_pos": "joint_states",
-    "robot0_eef_quat": "ee_quat",
-    "robot0_gripper_qvel": "gripper_velocities",
-    "robot0_joint_vel": "joint_velocities",
+# From an observation's key to the file's, and its width. LIBERO's own files lack the last three.
+READINGS = {
+    "robot0_eef_pos": ("ee_pos", 3),
+    "robot0_gripper_qpos": ("gripper_states", 2),
+    "robot0_joint_pos": ("joint_states", 7),
+    "robot0_eef_quat": ("ee_quat", 4),
+    "robot0_gripper_qvel": ("gripper_velocities", 2),
+    "robot0_joint_vel": ("joint_velocities", 7),
 }
 
 
@@ -40,9 +44,9 @@ def reading(path: Path) -> Iterator[h5py.Group]:
             yield file["data"]
     except InputError:
         raise
-    except (OSError, LookupError, ValueError, TypeError, SyntaxError) as error:
+    except (OSError, LookupError, ValueError, TypeError, SyntaxError, OverflowError) as error:
         raise InputError(
-            f"Can't read demonstrations from {path} ({error}). "
+            f"Can't read demonstrations from {path} ({one_line(error, 200)}). "
             "It should be a whole HDF5 file in LIBERO's layout."
         ) from error
 
@@ -50,3 +54,20 @@ def reading(path: Path) -> Iterator[h5py.Group]:
 def demo_names(data: h5py.Group) -> list[str]:
     """demo_0, demo_1 and so on, in that order."""
     return sorted(data, key=lambda name: (len(name), name))
+
+
+def rows_of(array: h5py.Dataset) -> int:
+    """Ask before reading: a small file can declare an array of any size."""
+    if not 0 < len(array) <= MAX_STEPS:
+        raise ValueError(f"{array.name} has {len(array):,} rows, not 1 to {MAX_STEPS:,}")
+    return len(array)
+
+
+def numbers_of(array: h5py.Dataset, *shape: int) -> np.ndarray:
+    """Its values, which must be finite and of this shape."""
+    if array.shape != shape:
+        raise ValueError(f"{array.name} has the shape {array.shape}, not {shape}")
+    values: np.ndarray = array[()]
+    if values.dtype.kind not in "uif" or not np.isfinite(values).all():
+        raise ValueError(f"{array.name} holds values that are not finite numbers")
+    return values

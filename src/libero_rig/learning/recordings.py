@@ -13,13 +13,12 @@ from libero_rig.episode import ACTION_SIZE
 from libero_rig.errors import InputError
 from libero_rig.faults import FAULTS
 from libero_rig.learning.demos import Setup
-from libero_rig.learning.layout import demo_files, demo_names, reading
+from libero_rig.learning.layout import demo_files, demo_names, numbers_of, reading, rows_of
 from libero_rig.suites import ALL_TASKS, TaskId
 from libero_rig.tasks.catalog import Pose, task_record
 from libero_rig.tasks.scene import load_scene
 
-# Ten minutes at 100 Hz.
-MAX_STEPS = 60_000
+MAX_SETTLE_STEPS = 1000
 
 
 class Recording(NamedTuple):
@@ -31,10 +30,8 @@ class Recording(NamedTuple):
         """The episode as it was recorded, and its actions."""
         with reading(self.path) as data:
             demo = data[self.name]
-            steps, width = demo["actions"].shape
-            if width != ACTION_SIZE or not 0 < steps <= MAX_STEPS:
-                raise ValueError(f"{self.name} has {steps:,} actions of {width} numbers")
-            return self._setup(demo), demo["actions"][()].astype(float)
+            actions = numbers_of(demo["actions"], rows_of(demo["actions"]), ACTION_SIZE)
+            return self._setup(demo), actions.astype(float)
 
     def _setup(self, demo: h5py.Group) -> Setup:
         attributes = demo.attrs
@@ -44,11 +41,14 @@ class Recording(NamedTuple):
         state = np.asarray(attributes.get("unsettled_state", demo["states"][0]), float)
         if state.shape != shape or not np.isfinite(state).all():
             raise ValueError(f"the first state of {self.name} doesn't fit its task")
+        settle_steps = int(attributes.get("settle_steps", 0))
+        if not 0 <= settle_steps <= MAX_SETTLE_STEPS:
+            raise ValueError(f"{self.name} settles for {settle_steps:,} steps")
         faults = msgspec.json.decode(attributes.get("faults", "{}"))
         return Setup(
             task=self.task,
             state=state,
-            settle_steps=min(int(attributes.get("settle_steps", 0)), MAX_STEPS),
+            settle_steps=settle_steps,
             fixtures=_fixtures(attributes["model_file"], self.task),
             faults=tuple(msgspec.convert(faults[axis], FAULTS[axis]) for axis in faults),
             noise_seed=int(attributes.get("noise_seed", 0)),

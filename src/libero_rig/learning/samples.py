@@ -1,16 +1,30 @@
 """Collected demonstrations, as the network's inputs and targets."""
 
-import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import h5py
+import msgspec
 import numpy as np
 
 from libero_rig.errors import InputError
-from libero_rig.learning.layout import FRAME_KEYS, READING_KEYS, demo_files, demo_names, reading
-from libero_rig.policies.baseline.network import CHUNK_STEPS, FRAME_PX, arm_features, shrunk
+from libero_rig.learning.layout import (
+    FRAME_KEYS,
+    READINGS,
+    demo_files,
+    demo_names,
+    numbers_of,
+    reading,
+    rows_of,
+)
+from libero_rig.policies.baseline.network import (
+    ACTION_SIZE,
+    CHUNK_STEPS,
+    FRAME_PX,
+    arm_features,
+    shrunk,
+)
 from libero_rig.policies.baseline.weights import Card
 from libero_rig.suites import SCENE_CAMERA, SUITES
 
@@ -18,6 +32,7 @@ from libero_rig.suites import SCENE_CAMERA, SUITES
 HINT_UNIT_M = 0.1
 # Within `robot_states`, which has every step.
 HAND_POSITION = slice(2, 5)
+ROBOT_STATE_SIZE = 9
 
 
 class Samples(NamedTuple):
@@ -26,11 +41,17 @@ class Samples(NamedTuple):
     columns: dict[str, np.ndarray]
 
 
+class _Problem(msgspec.Struct):
+    language_instruction: str
+
+
 class _Contents(NamedTuple):
     path: Path
     suite: str
     instruction: str
     image_size: int
+    # Observations are of one step in this many.
+    every: int
     demos: int
     samples: int
 
@@ -51,7 +72,7 @@ def load_samples(paths: Sequence[Path], cameras: Sequence[str]) -> Samples:
     for file in files:
         with reading(file.path) as data:
             for name in demo_names(data):
-                rows = _rows(data[name], int(data.attrs["obs_every"]), cameras)
+                rows = _rows(data[name], file, cameras)
                 count = len(rows["arm"])
                 rows["instruction"] = np.full(count, instructions.index(file.instruction))
                 for key, values in rows.items():
@@ -71,26 +92,35 @@ def _contents(path: Path) -> _Contents | None:
                 f"{path} lacks the arm's velocities. "
                 "Pass it through `libero-rig collect --replay` first."
             )
-        shapes = [demo["obs"][FRAME_KEYS[SCENE_CAMERA]].shape for demo in data.values()]
-        if not shapes:
+        frames = [demo["obs"][FRAME_KEYS[SCENE_CAMERA]] for demo in data.values()]
+        if not frames:
             return None
-        instruction = json.loads(data.attrs["problem_info"])["language_instruction"]
-        samples = sum(shape[0] for shape in shapes)
-        return _Contents(path, data.attrs["suite"], instruction, shapes[0][1], len(shapes), samples)
+        suite, every = str(data.attrs["suite"]), int(data.attrs["obs_every"])
+        if suite not in SUITES or every < 1:
+            raise ValueError("its attribute suite or obs_every is wrong")
+        problem = msgspec.json.decode(data.attrs["problem_info"], type=_Problem)
+        side, samples = frames[0].shape[1], sum(map(rows_of, frames))
+        instruction = problem.language_instruction
+        return _Contents(path, suite, instruction, side, every, len(frames), samples)
 
 
-def _rows(demo: h5py.Group, every: int, cameras: Sequence[str]) -> dict[str, np.ndarray]:
-    readings = {name: demo["obs"][key][()] for name, key in READING_KEYS.items()}
-    actions = demo["intended_actions"][()]
-    observed = np.arange(0, len(actions), every)
+def _rows(demo: h5py.Group, file: _Contents, cameras: Sequence[str]) -> dict[str, np.ndarray]:
+    steps, seen = rows_of(demo["intended_actions"]), demo["obs"]
+    observed = np.arange(0, steps, file.every)
+    count, side = len(seen[FRAME_KEYS[SCENE_CAMERA]]), file.image_size
+    if count != len(observed):
+        raise ValueError(f"{demo.name} has {count:,} observations of {steps:,} steps")
+    readings = {name: numbers_of(seen[key], count, size) for name, (key, size) in READINGS.items()}
+    frames = {c: numbers_of(seen[FRAME_KEYS[c]], count, side, side, 3) for c in cameras}
+    actions = numbers_of(demo["intended_actions"], steps, ACTION_SIZE)
     # Past the end, the last action is held.
     chunks = actions.take(observed[:, None] + np.arange(CHUNK_STEPS), axis=0, mode="clip")
-    positions = demo["robot_states"][:, HAND_POSITION]
+    positions = numbers_of(demo["robot_states"], steps, ROBOT_STATE_SIZE)[:, HAND_POSITION]
     hints = _to_next_grip(positions, actions[:, -1])[observed] / HINT_UNIT_M
     return {
         "arm": arm_features(readings),
-        "target": np.hstack([chunks.reshape(len(observed), -1), hints], dtype=np.float32),
-        **{camera: shrunk(demo["obs"][FRAME_KEYS[camera]][()]) for camera in cameras},
+        "target": np.hstack([chunks.reshape(count, -1), hints], dtype=np.float32),
+        **{camera: shrunk(pixels) for camera, pixels in frames.items()},
     }
 
 

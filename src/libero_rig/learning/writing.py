@@ -11,7 +11,7 @@ import h5py
 import numpy as np
 
 from libero_rig.learning.demos import Demo, Setup
-from libero_rig.learning.layout import FRAME_KEYS, READING_KEYS
+from libero_rig.learning.layout import FRAME_KEYS, READINGS
 from libero_rig.sim.rotations import axis_angle
 from libero_rig.suites import CAMERAS, NOMINAL_HZ, TaskId
 from libero_rig.tasks.catalog import task_record
@@ -29,7 +29,7 @@ def write_demo(group: h5py.Group, demo: Demo, every: int) -> None:
     for camera, key in FRAME_KEYS.items():
         group[f"obs/{key}"] = np.stack([seen[f"{camera}_image"] for seen in observations[::every]])
     readings = {
-        key: np.stack([o[name] for o in observations]) for name, key in READING_KEYS.items()
+        key: np.stack([o[name] for o in observations]) for name, (key, _) in READINGS.items()
     }
     readings["ee_ori"] = np.stack([axis_angle(quat) for quat in readings["ee_quat"]])
     readings["ee_states"] = np.hstack([readings["ee_pos"], readings["ee_ori"]])

@@ -13,6 +13,7 @@ CHUNK_STEPS = 5
 ACTION_SIZE = 7
 # Training also asks where the hand will next open or close, which teaches it to find things.
 HINT_SIZE = 3
+OUTPUT_SIZE = CHUNK_STEPS * ACTION_SIZE + HINT_SIZE
 WIDTH = 384
 BLOCKS = 3
 # For each convolution: channels out, the kernel's side, the stride.
@@ -44,7 +45,7 @@ def shapes(cameras: Sequence[str], instructions: int) -> dict[str, tuple[int, ..
         layers[camera] = (side * side * channels, WIDTH)
     for block in range(BLOCKS):
         layers[f"block{block}.in"] = layers[f"block{block}.out"] = (WIDTH, WIDTH)
-    layers["head"] = (WIDTH, CHUNK_STEPS * ACTION_SIZE + HINT_SIZE)
+    layers["head"] = (WIDTH, OUTPUT_SIZE)
     return layers | tables | {f"{name}.bias": shape[-1:] for name, shape in layers.items()}
 
 
