@@ -7,8 +7,8 @@ from libero_rig.render.software.lanes import Lanes
 
 
 @step
-def cut_at(near: float, corners: Corners, loses_one: Lanes, piece: int) -> Corners:
-    """What lies beyond the near plane: a triangle, or if it `loses_one` corner, one of two."""
+def cut_at(near: float, corners: Corners, loses_one: Lanes) -> tuple[Corners, Corners]:
+    """What lies beyond the near plane: a triangle, and another where it `loses_one` corner."""
     a, b, c = corners
     out_a, out_b, out_c = a[2] > near, b[2] > near, c[2] > near
     # Rotate the corners so that `a` is the one on its own side of the plane.
@@ -25,9 +25,8 @@ def cut_at(near: float, corners: Corners, loses_one: Lanes, piece: int) -> Corne
         _pick(crosses, _crossing(near, a, b), b),
         _pick(crosses, _crossing(near, a, c), c),
     )
-    if piece == 1:
-        return on_ab, c, on_ac
-    return _pick(loses_one, on_ab, a), _pick(loses_one, b, on_ab), _pick(loses_one, c, on_ac)
+    first = _pick(loses_one, on_ab, a), _pick(loses_one, b, on_ab), _pick(loses_one, c, on_ac)
+    return first, (on_ab, c, on_ac)
 
 
 @step

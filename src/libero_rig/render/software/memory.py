@@ -57,13 +57,22 @@ def _read_each(builder: Any, start: Any, offsets: Any, element: Any) -> Any:
     return result
 
 
-def _transpose(builder: Any, rows: list[Any]) -> list[Any]:
-    """Rows laid end to end, dealt out into as many vectors: vector k gets every k-th value."""
-    even, odd = constant(range(0, 2 * WIDTH, 2)), constant(range(1, 2 * WIDTH, 2))
-    for _ in range(len(rows).bit_length() - 1):
-        pairs = list(zip(rows[::2], rows[1::2], strict=True))
-        rows = [builder.shuffle_vector(a, b, pick) for pick in (even, odd) for a, b in pairs]
+def _deal(builder: Any, rows: list[Any], evens: list[int], to_odd: int) -> list[Any]:
+    """Deal four vectors out into four, by twice parting each pair's even places from its odd."""
+    picks = constant(evens), constant(place + to_odd for place in evens)
+    for _ in range(2):
+        pairs = rows[:2], rows[2:]
+        rows = [builder.shuffle_vector(a, b, pick) for pick in picks for a, b in pairs]
     return rows
+
+
+def _transpose(builder: Any, rows: list[Any]) -> list[Any]:
+    """Of sixteen rows: within runs of four, then of the runs. AVX2 has one shuffle for each."""
+    within = [run + place for run in range(0, WIDTH, 4) for place in (0, 2, WIDTH, WIDTH + 2)]
+    whole = [run + place for run in range(0, 2 * WIDTH, 8) for place in range(4)]
+    groups = [_deal(builder, rows[first : first + 4], within, 1) for first in range(0, WIDTH, 4)]
+    dealt = [_deal(builder, list(alike), whole, 4) for alike in zip(*groups, strict=True)]
+    return [column for columns in zip(*dealt, strict=True) for column in columns]
 
 
 @intrinsic
@@ -163,7 +172,8 @@ def load_quartets(_: Any, source: Any, index: Any) -> Any:
         rows = [
             _read(builder, builder.gep(start, [_LONG(WIDTH * i)]), kind.vector) for i in range(4)
         ]
-        return context.make_tuple(builder, signature.return_type, _transpose(builder, rows))
+        dealt = _deal(builder, rows, list(range(0, 2 * WIDTH, 2)), 1)
+        return context.make_tuple(builder, signature.return_type, dealt)
 
     return types.UniTuple(kind, 4)(source, index), emit
 

@@ -10,7 +10,7 @@ from libero_rig.render.software.clipping import cut_at
 from libero_rig.render.software.geometry import Corners, Vectors
 from libero_rig.render.software.lanes import WIDTH, Lanes
 from libero_rig.render.software.layout import SAMPLES, Layer, Lens, Window
-from libero_rig.render.software.memory import load, store, store_flagged
+from libero_rig.render.software.memory import load, store
 from libero_rig.sim.algebra import cross, dot, scale, subtract
 
 # The standard pattern, in eighths of a pixel, a digit for each sample from the right.
@@ -41,14 +41,16 @@ def draw_packet(target: Target, corners: Corners, first_triangle: int, slots: in
     a, b, c = corners
     hidden = lanes.ints(a[2] > near) + lanes.ints(b[2] > near) + lanes.ints(c[2] > near)
     is_cut = lanes.mask(hidden > 0) != 0
+    # Cut ahead of the loop, or LLVM moves the work out of it and does it for every packet.
+    pieces, rest = cut_at(near, corners, hidden == 1) if is_cut else (corners, corners)
     for piece in range(2 if is_cut else 1):
-        wanted = hidden < 3 if piece == 0 else hidden == 1
-        pieces = cut_at(near, corners, hidden == 1, piece) if is_cut else corners
-        wanted &= _set_up(target, pieces, corners)
-        store_flagged(target.layer.triangle, slots, lanes.numbers() + first_triangle, wanted)
+        wanted = (hidden < 3 if piece == 0 else hidden == 1) & _set_up(target, pieces, corners)
+        pieces = rest
         remaining = lanes.mask(wanted)
         while remaining:
-            _fill(target, lanes.first(remaining), slots)
+            index = lanes.first(remaining)
+            target.layer.triangle[np.uint32(slots)] = first_triangle + index
+            _fill(target, index, slots)
             remaining &= remaining - 1
             slots += 1
     return slots
@@ -110,12 +112,13 @@ def _may_cover(xs: Vectors, ys: Vectors) -> Lanes:
     """Most triangles are smaller than a pixel, and many of those fall between the samples."""
     left, bottom = min(xs[0], min(xs[1], xs[2])), min(ys[0], min(ys[1], ys[2]))
     width, height = max(xs[0], max(xs[1], xs[2])) - left, max(ys[0], max(ys[1], ys[2])) - bottom
-    covers = (width >= 1) | (height >= 1)
+    best = max(width, height) - 1.0
     for sample in range(SAMPLES):
         offset_x, offset_y = _sample_offset(sample)
         x, y = lanes.ceil(left - offset_x) + offset_x, lanes.ceil(bottom - offset_y) + offset_y
-        covers |= _is_inside((xs[0] - x, xs[1] - x, xs[2] - x), (ys[0] - y, ys[1] - y, ys[2] - y))
-    return covers
+        inset = _inset((xs[0] - x, xs[1] - x, xs[2] - x), (ys[0] - y, ys[1] - y, ys[2] - y))
+        best = max(inset, best)
+    return best >= 0
 
 
 @step
@@ -125,14 +128,15 @@ def _sample_offset(sample: Lanes) -> tuple[Lanes, Lanes]:
 
 
 @step
-def _is_inside(dx: Vectors, dy: Vectors) -> Lanes:
-    """Given the corners relative to a sample."""
-    # Two triangles on an edge compare the same two products, so no sample slips between them.
-    return (
-        (dx[0] * dy[1] >= dx[1] * dy[0])
-        & (dx[1] * dy[2] >= dx[2] * dy[1])
-        & (dx[2] * dy[0] >= dx[0] * dy[2])
-    )
+def _inset(dx: Vectors, dy: Vectors) -> Lanes:
+    """Negative if a sample is outside, given the corners relative to it.
+
+    It is a number and not three flags, since flags are slow to combine without AVX-512.
+    """
+    # Two triangles on an edge subtract the same two products, so no sample slips between them.
+    first = dx[0] * dy[1] - dx[1] * dy[0]
+    second = dx[1] * dy[2] - dx[2] * dy[1]
+    return min(min(first, second), dx[2] * dy[0] - dx[0] * dy[2])
 
 
 @step
@@ -148,16 +152,23 @@ def _fill(target: Target, index: int, slot: int) -> None:
         row_nearness = t[NEARNESS] + t[SLOPE_Y] * y
         for block in range(first >> 2, (last >> 2) + 1):
             x = offset_x + block * BLOCK
-            dx0, dx1, dx2 = t[X0] - x, t[X1] - x, t[X2] - x
-            inside = _is_inside((dx0, dx1, dx2), (dy0, dy1, dy2))
             nearness = row_nearness + t[SLOPE_X] * x
             at = (row * layer.slot.shape[1] + block * BLOCK) * SAMPLES
-            before = load(layer.nearness, at)
-            inside &= nearness >= before
             if target.ceiling.size:
-                inside &= nearness < load(target.ceiling, at)
-            store(layer.nearness, at, lanes.where(inside, nearness, before))
-            store(layer.slot, at, lanes.where(inside, slot, load(layer.slot, at)))
+                nearness = lanes.where(nearness < load(target.ceiling, at), nearness, -1.0)
+            inset = _inset((t[X0] - x, t[X1] - x, t[X2] - x), (dy0, dy1, dy2))
+            before = load(layer.nearness, at)
+            wins = min(inset, nearness - before) >= 0
+            # Floats that are not negative are in the order of their bits.
+            nearest = _grown(lanes.bits_of(before), lanes.bits_of(nearness), wins)
+            store(layer.nearness, at, lanes.from_bits(nearest))
+            store(layer.slot, at, _grown(load(layer.slot, at), slot, wins))
+
+
+@step
+def _grown(before: Lanes, larger: Lanes, flags: Lanes) -> Lanes:
+    """A plain choice would compile to a masked store, which is slow on AMD before Zen 4."""
+    return max(lanes.where(flags, larger, 0), before)
 
 
 @step
