@@ -2,18 +2,25 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-all bench
+# The tests start hundreds of processes, which would each compile the package anew.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: demo test lint pytest test-all bench
 
 # Ten tasks on all eleven axes at two levels, then the report.
 demo: $(VENV)/installed
 	$(BIN)/libero-rig run baseline --out runs/demo --suite libero_spatial --episodes 230
 	$(BIN)/libero-rig report runs/demo --html runs/demo.html
 
-test: $(VENV)/installed-dev
+test: lint pytest
+
+lint: $(VENV)/installed-dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+
+pytest: $(VENV)/installed-dev
 	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal $(PYTEST_FLAGS)
 
 test-all:

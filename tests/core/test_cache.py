@@ -143,6 +143,7 @@ def test_frames_load_no_gl_and_an_episode_in_flight_is_under_20_mb():
         print(re.findall(r"lib(?:GL|EGL|OSMesa|OpenGL)\\.so", open("/proc/self/maps").read()))
     """)
     )
-    each_mb, libraries = text.splitlines()
+    # Above these lines is any progress.
+    each_mb, libraries = text.splitlines()[-2:]
     assert 0 < float(each_mb) < 20
     assert libraries == "[]"

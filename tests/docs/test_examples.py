@@ -51,6 +51,8 @@ RUN_ELSEWHERE = {
     "vla-eval run": "tests/integrations/test_vla_eval.py",
     "lerobot-eval": "tests/integrations/test_lerobot.py",
 }
+# Long pages, whose commands have quick tests of their own.
+SLOW_PAGES = {"diagnostics", "models", "results"}
 MY_POLICY = "def act(observation):\n    return [0, 0, -0.5, 0, 0, 0, -1]\n"
 
 
@@ -155,7 +157,11 @@ class Reader(contextlib.ExitStack):
         return self.enter_context(servers.SERVERS[model](lambda request: still(model)(request)))
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda p: p.stem)
+def case(page):
+    return pytest.param(page, id=page.stem, marks=[pytest.mark.slow] * (page.stem in SLOW_PAGES))
+
+
+@pytest.mark.parametrize("page", [case(page) for page in PAGES if blocks(page)])
 def test_the_page_can_be_followed(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))

@@ -18,7 +18,7 @@ each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 
 def options_of(name):
     names = (n for option in COMMANDS[name].params for n in (*option.opts, *option.secondary_opts))
-    return {name for name in names if name.startswith("--")}
+    return {"--help"} | {name for name in names if name.startswith("--")}
 
 
 def anchors(page):

@@ -123,7 +123,7 @@ def test_weights_that_unpack_to_too_much(refusal, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("steps", "state_size", "message"), [(10**9, 1, "1,000,000,000 actions"), (1, 10**9, "state")]
+    ("steps", "state_size", "message"), [(10**9, 1, "1,000,000,000 rows"), (1, 10**9, "state")]
 )
 def test_a_recording_that_claims_too_much(refusal, tmp_path, steps, state_size, message):
     prepare_scenes([("libero_10", 5)])

@@ -72,7 +72,10 @@ def test_too_few_starts_decide_nothing_about_a_random_policy():
 
 @pytest.mark.parametrize(
     ("actor", "cause", "other"),
-    [(Dawdler, "time_limit", "query_interval"), (Blinkered, "query_interval", "time_limit")],
+    [
+        (Dawdler, "time_limit", "query_interval"),
+        pytest.param(Blinkered, "query_interval", "time_limit", marks=pytest.mark.slow),
+    ],
 )
 def test_control_rate_names_the_cause(actor, cause, other):
     subject = Subject(
