@@ -52,7 +52,7 @@ RUN_ELSEWHERE = {
     "lerobot-eval": "tests/integrations/test_lerobot.py",
 }
 # Long pages, whose commands have quick tests of their own.
-SLOW_PAGES = {"diagnostics", "models", "results"}
+SLOW_PAGES = {"diagnostics", "models", "results", "running", "training"}
 MY_POLICY = "def act(observation):\n    return [0, 0, -0.5, 0, 0, 0, -1]\n"
 
 

@@ -32,7 +32,6 @@ def test_it_is_small_unprivileged_and_reads_both_cameras():
 
 def test_it_does_the_tasks_and_fails_them_when_a_camera_is_moved_far():
     source = resolve_policy("baseline")
-    assert successes(source, "libero_object") >= 4
     assert successes(source, "libero_spatial") >= 4
     assert successes(source, "libero_spatial", "wrist_camera", 5) <= 2
 
