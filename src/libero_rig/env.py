@@ -184,6 +184,13 @@ class RigEnv(gymnasium.Env[dict[str, Any], np.ndarray]):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[dict[str, Any], dict[str, Any]]:
         """Begin the manifest's episode at `options["start"]`, or an episode drawn from the seed."""
+        info = self.begin(seed, options)
+        return self.observe(), info
+
+    def begin(
+        self, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> dict[str, Any]:
+        """Do what `reset` does, and return only its `info`."""
         super().reset(seed=seed)
         training = self._training
         spec, start = self.draws.draw(
@@ -197,7 +204,7 @@ class RigEnv(gymnasium.Env[dict[str, Any], np.ndarray]):
         self._teacher = Teacher(episode) if training.witness else None
         self._progress = 0.0
         task = {"suite": scene.suite, "task": scene.task} if self.draws.tasks[1:] else {}
-        return self.observe(), self._info() | {"start": start} | task
+        return self._info() | {"start": start} | task
 
     def step(self, action: ArrayLike) -> StepResult:
         """Run one action of seven numbers. By default the reward is 1 while the goal holds."""

@@ -14,7 +14,7 @@ from libero_rig import render
 from libero_rig._support.host import usable_cores
 from libero_rig._support.threads import Threads
 from libero_rig.camera_observations import camera_keys
-from libero_rig.env import Outcome, RigEnv, make
+from libero_rig.env import RigEnv, make
 from libero_rig.environment.draws import Suites, Tasks
 from libero_rig.episode import ACTION_SIZE
 from libero_rig.errors import InputError, require_count, require_name
@@ -60,6 +60,17 @@ def make_vec(
     return RigVectorEnv([make_one] * num_envs, threads or usable_cores(), autoreset_mode)
 
 
+class _Sensed:
+    """Each environment's observation in two parts: a sample of the arm, and the other keys."""
+
+    def __init__(self, count: int) -> None:
+        self.samples, self.others = np.empty(count, SAMPLE), [dict[str, Any]()] * count
+
+    def add(self, index: int, env: RigEnv) -> None:
+        self.samples[index], seen = env.episode.sense()
+        self.others[index] = seen | env.observe_objects()
+
+
 class RigVectorEnv(SyncVectorEnv):
     """Gives what `SyncVectorEnv` would, from threads. `step` also takes chunks of actions."""
 
@@ -95,15 +106,18 @@ class RigVectorEnv(SyncVectorEnv):
         seeds, options = self._seeds(seed), dict(options or {})
         is_chosen = self._checked_mask(options.pop("reset_mask", np.ones(self.num_envs, bool)))
 
-        begun: dict[int, Info] = {}
+        infos, sensed = [Info()] * self.num_envs, _Sensed(self.num_envs)
 
         def begin(index: int) -> None:
-            begun[index] = self.envs[index].reset(seed=seeds[index], options=options)[1]
-            self._has_ended[index] = False
+            env = self.envs[index]
+            if is_chosen[index]:
+                infos[index] = env.begin(seeds[index], options)
+                self._has_ended[index] = False
+            sensed.add(index, env)
 
-        self._threads.run(begin, np.flatnonzero(is_chosen).tolist())
+        self._threads.run(begin, self.num_envs)
         self._has_begun = True
-        return self._observe(), self._batched([begun.get(i, {}) for i in range(self.num_envs)])
+        return self._observe(sensed), self._batched(infos)
 
     def step(self, actions: ArrayLike) -> tuple[Batch, np.ndarray, np.ndarray, np.ndarray, Info]:
         """Run an action in each environment, or with shape (num_envs, steps, 7) a chunk of them.
@@ -118,33 +132,27 @@ class RigVectorEnv(SyncVectorEnv):
                 f"Environment {self._has_ended.argmax()} has ended, and autoreset is disabled. "
                 'Call reset(options={"reset_mask": terminated | truncated}) first.'
             )
-        # The last step of each episode that a reset follows at once, and each reset's info.
-        finals: dict[int, tuple[dict[str, Any], Outcome]] = {}
-        begun: dict[int, Info] = {}
+        infos, sensed = [Info()] * self.num_envs, _Sensed(self.num_envs)
+        rewards = np.zeros(self.num_envs)
+        terminated, truncated = np.zeros(self.num_envs, bool), np.zeros(self.num_envs, bool)
+        resets_at_once = mode == AutoresetMode.SAME_STEP
 
         def move(index: int) -> None:
             env = self.envs[index]
-            if not self._has_ended[index]:
-                env.run(chunks[index])
-                if not (mode == AutoresetMode.SAME_STEP and env.episode.done):
-                    return
-                finals[index] = env.observe(), env.outcome()
-            begun[index] = env.reset()[1]
-
-        self._threads.run(move, range(self.num_envs))
-        # The rest is Python, which one thread runs faster than several that take turns.
-        ends, infos = [], []
-        for index, env in enumerate(self.envs):
-            if index in finals:
-                seen, (*end, last) = finals[index]
-                info = {"final_obs": seen, "final_info": last} | begun[index]
+            if self._has_ended[index]:
+                info = env.begin()
             else:
-                *end, info = (0.0, False, False, begun[index]) if index in begun else env.outcome()
-            ends.append(end)
-            infos.append(info)
-        rewards, terminated, truncated = map(np.array, zip(*ends, strict=True))
-        self._has_ended = (terminated | truncated) & (mode != AutoresetMode.SAME_STEP)
-        return self._observe(), rewards, terminated, truncated, self._batched(infos)
+                env.run(chunks[index])
+                rewards[index], terminated[index], truncated[index], info = env.outcome()
+                if resets_at_once and env.episode.done:
+                    info = {"final_obs": env.observe(), "final_info": info} | env.begin()
+            infos[index] = info
+            sensed.add(index, env)
+
+        self._threads.run(move, self.num_envs)
+        if not resets_at_once:
+            self._has_ended = terminated | truncated
+        return self._observe(sensed), rewards, terminated, truncated, self._batched(infos)
 
     step_chunk = step
 
@@ -154,13 +162,10 @@ class RigVectorEnv(SyncVectorEnv):
         if hasattr(self, "_threads"):
             self._threads.close()
 
-    def _observe(self) -> Batch:
-        """Batch what the environments observe now, and draw its images on the threads."""
-        samples, others = np.empty(self.num_envs, SAMPLE), []
-        for index, env in enumerate(self.envs):
-            samples[index], seen = env.episode.sense()
-            others.append(seen | env.observe_objects())
-        batch: Batch = read_arm(samples)
+    def _observe(self, sensed: "_Sensed") -> Batch:
+        """Batch what the environments have sensed, and draw its images on the threads."""
+        batch: Batch = read_arm(sensed.samples)
+        others = sensed.others
         for key, first in others[0].items():
             if type(first) is Deferred:
                 space: Any = self.observation_space[key]
@@ -175,7 +180,7 @@ class RigVectorEnv(SyncVectorEnv):
                 batch[key][index] = others[index][key].result()
 
         if self._camera_keys:
-            self._threads.run(draw, range(len(self._camera_keys) * self.num_envs))
+            self._threads.run(draw, len(self._camera_keys) * self.num_envs)
         return {key: batch[key] for key in self.observation_space}
 
     def _batched(self, infos: list[Info]) -> Info:

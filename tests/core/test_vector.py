@@ -149,8 +149,8 @@ def test_jobs_run_at_once_and_another_threads_error_is_raised():
             raise KeyError
 
     with pytest.raises(KeyError):
-        threads.run(job, range(2))
-    threads.run(lambda _: both.wait(), range(2))
+        threads.run(job, 2)
+    threads.run(lambda _: both.wait(), 2)
 
 
 def test_threads_end_when_the_environments_are_closed_or_dropped():

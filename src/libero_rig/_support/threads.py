@@ -1,6 +1,7 @@
 """Shares batches of short jobs among threads.
 
-A batch may last a millisecond or two, of which `ThreadPoolExecutor`'s futures would take a share.
+A batch may last a millisecond, of which `ThreadPoolExecutor`'s futures would take a share, and so
+would waking a thread that has gone to sleep.
 """
 
 import os
@@ -8,68 +9,140 @@ import threading
 import time
 import weakref
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from queue import SimpleQueue
+
+import numpy as np
+
+from libero_rig._support import spinning
+
+Job = Callable[[int], None]
+# By a job's index: the seconds that it last took, and the thread that ran it.
+History = dict[int, tuple[float, int]]
+# How long a thread with a core of its own stays awake for the rest of a batch, or for the next.
+SPIN_NS = 400_000
+# A thread that has run for less of its recent batches than this shares its core.
+OWN_CORE_SHARE = 0.75
+# The weight of the latest batch in that average.
+LATEST_WEIGHT = 0.1
 
 
 class Threads:
-    """The caller's thread and `count - 1` others. A copy or a fork has threads of its own."""
+    """The caller's thread and `count - 1` helpers. A copy or a fork has helpers of its own."""
 
     def __init__(self, count: int) -> None:
         self.count = count
-        # How long each job took the last time, by its function's name and its index.
-        self._seconds: defaultdict[str, dict[int, float]] = defaultdict(lambda: defaultdict(float))
+        self._histories: defaultdict[str, History] = defaultdict(dict)
+        self._core_shares = [1.0] * count
         self._start()
 
     def __reduce__(self) -> tuple[type, tuple[int]]:
         return Threads, (self.count,)
 
-    def run(self, job: Callable[[int], None], indices: Iterable[int]) -> None:
-        """Call `job` with each index, and raise what it does once no other call is running."""
+    @property
+    def have_own_cores(self) -> bool:
+        """Whether the threads of the recent batches ran with hardly a wait for a core."""
+        return min(self._core_shares) > OWN_CORE_SHARE
+
+    def run(self, job: Job, count: int) -> None:
+        """Call `job` with each index below `count`. An error is raised once no call is running."""
+        if min(self.count, count) <= 1:
+            for index in range(count):
+                job(index)
+            return
         if self._process != os.getpid() or not self.close.alive:
             self._start()
-        seconds = self._seconds[job.__name__]
-        ends: SimpleQueue[BaseException | None] = SimpleQueue()
-        # The longest go first, so that the threads finish close together.
-        left = deque(sorted(indices, key=seconds.__getitem__))
-        count = min(self.count, len(left))
-
-        def work() -> None:
-            failure = None
-            try:
-                while (index := _last_of(left)) is not None:
-                    began = time.perf_counter()
-                    job(index)
-                    seconds[index] = time.perf_counter() - began
-            except BaseException as error:
-                left.clear()
-                failure = error
-            ends.put(failure)
-
-        for _ in range(count - 1):
-            self._inbox.put(work)
-        work()
-        for failure in filter(None, [ends.get() for _ in range(count)]):
-            raise failure
+        # To spin on a shared core would hold up the very thread that is awaited.
+        spin_ns = SPIN_NS if self.have_own_cores else 0
+        batch = _Batch(job, count, self._histories[job.__name__], self._core_shares, spin_ns)
+        helpers = self._helpers[: count - 1]
+        try:
+            spinning.hints.fill(spin_ns > 0)
+            for helper in helpers:
+                helper.give(batch)
+            batch.work(0)
+            for helper in helpers:
+                helper.wait(spin_ns)
+        finally:
+            spinning.hints.fill(False)
+        if batch.failures:
+            raise batch.failures.pop(0)
 
     def _start(self) -> None:
-        self._process, self._inbox = os.getpid(), SimpleQueue[Callable[[], None] | None]()
-        # It ends the other threads, when it is called or when this object is dropped.
-        self.close = weakref.finalize(self, self._inbox.put, None)
-        for _ in range(self.count - 1):
-            threading.Thread(target=_serve, args=[self._inbox], daemon=True).start()
+        self._process, self._helpers = os.getpid(), [*map(_Helper, range(1, self.count))]
+        # It ends the helpers, when it is called or when this object is dropped.
+        self.close = weakref.finalize(self, _dismiss, self._helpers)
 
 
-def _serve(inbox: SimpleQueue[Callable[[], None] | None]) -> None:
-    while work := inbox.get():
-        work()
-        # It refers to the caller's objects, which mustn't be kept alive from here.
-        del work
-    inbox.put(None)
+class _Batch:
+    """Jobs, each queued for the thread that ran it last, whose cache still holds its data."""
+
+    def __init__(
+        self, job: Job, count: int, history: History, core_shares: list[float], spin_ns: int
+    ) -> None:
+        self._job, self._history, self._core_shares = job, history, core_shares
+        self.spin_ns, self.failures = spin_ns, list[BaseException]()
+        self._queues = queues = [deque[int]() for _ in core_shares]
+        latest = [(history.get(index, (0, index % len(queues))), index) for index in range(count)]
+        # The longest go first, so that the threads finish close together.
+        for (_, thread), index in sorted(latest):
+            queues[thread].append(index)
+        self._began = time.perf_counter()
+
+    def work(self, thread: int) -> None:
+        """Run this thread's jobs, and then whatever is left of the others'."""
+        cpu_before_s = time.thread_time()
+        try:
+            for queue in self._queues[thread:] + self._queues[:thread]:
+                while (index := _last_of(queue)) is not None:
+                    began = time.perf_counter()
+                    self._job(index)
+                    self._history[index] = time.perf_counter() - began, thread
+        except BaseException as error:
+            for queue in self._queues:
+                queue.clear()
+            self.failures.append(error)
+        share = (time.thread_time() - cpu_before_s) / (time.perf_counter() - self._began)
+        self._core_shares[thread] += LATEST_WEIGHT * (share - self._core_shares[thread])
 
 
-def _last_of(left: deque[int]) -> int | None:
+class _Helper:
+    """A thread that works on the batches that it is given, until it is given None."""
+
+    def __init__(self, number: int) -> None:
+        self._inbox, self._working = SimpleQueue[_Batch | None](), threading.Lock()
+        self._is_busy = np.zeros(1, bool)
+        threading.Thread(target=self._serve, args=[number], daemon=True).start()
+
+    def give(self, batch: _Batch | None) -> None:
+        self._inbox.put(batch)
+        self._is_busy[0] = True
+
+    def wait(self, spin_ns: int) -> None:
+        """Wait for the job that it has begun. If it has yet to wake, it will find none left."""
+        if spin_ns and self._working.locked():
+            spinning.await_helper(self._is_busy, spin_ns)
+        with self._working:
+            pass
+
+    def _serve(self, number: int) -> None:
+        while batch := self._inbox.get():
+            with self._working:
+                batch.work(number)
+            spin_ns = batch.spin_ns
+            # It refers to the caller's objects, which mustn't be kept alive from here.
+            del batch
+            if spin_ns and self._inbox.empty():
+                spinning.await_work(self._is_busy, spin_ns)
+
+
+def _dismiss(helpers: list[_Helper]) -> None:
+    for helper in helpers:
+        helper.give(None)
+
+
+def _last_of(queue: deque[int]) -> int | None:
     try:
-        return left.pop()
+        return queue.pop()
     except IndexError:
         return None

@@ -91,7 +91,7 @@ class Session:
             images[index] = self._draw(observation, keys[index])
 
         if keys:
-            self._threads.run(draw, range(len(keys)))
+            self._threads.run(draw, len(keys))
         return [images[index] for index in range(len(keys))]
 
     def _open(self, number: int, request: requests.Open, random: np.random.RandomState) -> Reply:
