@@ -5,7 +5,7 @@ import numpy as np
 from libero_rig._support.compiled import inline_kernel, kernel
 from libero_rig.render.software import lanes
 from libero_rig.render.software.lanes import WIDTH, Lanes
-from libero_rig.render.software.layout import SAMPLES, Layer, Window
+from libero_rig.render.software.layout import PACKET, SAMPLES, Layer, Window
 from libero_rig.render.software.memory import load, load_samples, store, store_rgb
 from libero_rig.render.software.texturing import GREEN, RED_AND_BLUE
 
@@ -45,9 +45,20 @@ def _mean(colours: np.ndarray, column: int, channels: int) -> Lanes:
 
 
 @kernel
+def has_tie(window: Window, layer: Layer, far_clip: np.ndarray) -> bool:
+    """Return whether any triangle in `layer` is exactly as far as the clip behind it."""
+    ties = 0
+    for row in range(window.bottom, window.top):
+        slots, drawn, clip = layer.slot[row], layer.inverse_depth[row], far_clip[row]
+        for at in range(window.left * SAMPLES, window.right * SAMPLES, WIDTH):
+            ties |= lanes.mask((load(slots, at) != 0) & (load(drawn, at) == load(clip, at)))
+    return ties != 0
+
+
+@kernel
 def stencil(window: Window, layer: Layer, part: int, near_clip: np.ndarray) -> Window:
     """Let `near_clip` pass only what is behind `part` where it shows, and return those bounds."""
-    first_slot = layer.part_end[part - 1] if part else 1
+    first_slot = layer.part_end[part - 1] if part else PACKET
     left, bottom, right, top = layer.slot.shape[1], layer.slot.shape[0], 0, 0
     for row in range(window.bottom, window.top):
         for column in range(window.left, window.right, WIDTH // SAMPLES):

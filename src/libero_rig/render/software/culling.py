@@ -1,11 +1,13 @@
 """Finding the nearest triangle at each sample, by way of the packets that might show."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from libero_rig._support.compiled import Struct, inline_kernel, kernel
 from libero_rig.render.software import lanes, layout
+from libero_rig.render.software.clipping import clip_near
 from libero_rig.render.software.geometry import Corners, Vectors, load_vectors, to_eye
 from libero_rig.render.software.lanes import WIDTH, Lanes, mask
 from libero_rig.render.software.layout import (
@@ -16,30 +18,77 @@ from libero_rig.render.software.layout import (
     RenderPass,
     Window,
 )
-from libero_rig.render.software.memory import load, prefetch
-from libero_rig.render.software.raster import RasterTarget, draw_packet, project
+from libero_rig.render.software.memory import append_flagged, load, prefetch
+from libero_rig.render.software.raster import RasterTarget, clear, empty_bounds, fill_batch
+from libero_rig.render.software.triangles import BATCH_PACKETS, project, project_packet
 from libero_rig.sim.algebra import dot
+
+# How far ahead, in packets, corners are fetched.
+PREFETCHED = 4
+
+
+class RasterScratch(NamedTuple):
+    """The memory that rasterising works in."""
+
+    # The numbers of one part's packets that may show.
+    packets: np.ndarray
+    # One `PROJECTED`, and one `BLOCK_QUEUE`.
+    batch: np.ndarray
+    queue: np.ndarray
 
 
 @kernel
 def rasterise(
-    seen: RenderPass, window: Window, layer: Layer, near_clip: np.ndarray, scratch: np.ndarray
+    seen: RenderPass,
+    window: Window,
+    layer: Layer,
+    near_clip: np.ndarray,
+    far_clip: np.ndarray,
+    scratch: RasterScratch,
 ) -> None:
-    """Draw over `layer` within `window`: only what is behind `near_clip`, unless it is empty."""
-    target = RasterTarget(layer, near_clip, window, seen.lens, scratch)
-    slots = 1
+    """Fill `layer` within `window` with what lies between two clips. An empty clip passes all."""
+    clear(layer, window, far_clip)
+    target, batch, slots = RasterTarget(layer, near_clip), scratch.batch[0], PACKET
     for index in range(len(seen.parts)):
         part, pose = seen.parts[index], seen.poses[index]
-        if seen.is_drawn[index] and _box_in_view(seen.lens, window, _box_corners(part, pose)):
-            for group in range(0, part.packets, PACKET):
-                showing = _showing_packets(seen.lens, window, pose, part.bounds, group // PACKET)
-                while showing:
-                    packet = group + lanes.first(showing)
-                    showing &= showing - 1
-                    _prefetch_corners(part.corners, group + lanes.first(showing | 1 << PACKET))
+        is_drawn = seen.is_drawn[index]
+        if is_drawn and part.role == layout.SKY:
+            # The sky comes last and is behind all else, so it is seldom seen.
+            window = empty_bounds(layer, window)
+            is_drawn = window.bottom < window.top
+        if is_drawn and _box_in_view(seen.lens, window, _box_corners(part, pose)):
+            listed = _list_showing(seen.lens, window, part, pose, scratch.packets)
+            for first in range(0, listed, BATCH_PACKETS):
+                places = wanted = 0
+                for at in range(first, min(first + BATCH_PACKETS, listed)):
+                    _prefetch_corners(part.corners, scratch.packets[at + PREFETCHED])
+                    packet = scratch.packets[at]
                     corners = _corners(pose, part.corners, packet, seen.is_mirrored)
-                    slots = draw_packet(target, corners, packet * PACKET, slots)
+                    drawn = (slots + places) // PACKET
+                    layer.packet[drawn] = layer.packet[drawn + 1] = packet
+                    places, wanted = _add_packet(seen.lens, window, corners, batch, places, wanted)
+                fill_batch(target, batch, wanted, slots, scratch.queue[0])
+                slots += places
         layer.part_end[index] = slots
+
+
+@inline_kernel
+def _add_packet(
+    lens: Pinhole, window: Window, corners: Corners, batch: Struct, places: int, wanted: int
+) -> tuple[int, int]:
+    """Add a packet to a batch that fills `places` and lists `wanted`, and return both anew."""
+    near = -lens.near_m
+    a, b, c = corners
+    hidden = lanes.ints(a[2] > near) + lanes.ints(b[2] > near) + lanes.ints(c[2] > near)
+    is_cut = mask(hidden > 0) != 0
+    # Cut ahead of the loop, or LLVM moves the work out of it and does it for every packet.
+    pieces, rest = clip_near(near, corners, hidden == 1) if is_cut else (corners, corners)
+    for piece in range(2 if is_cut else 1):
+        may_show = project_packet(lens, window, pieces, corners, batch, places)
+        may_show &= hidden < 3 if piece == 0 else hidden == 1
+        wanted = append_flagged(batch.wanted, wanted, places, may_show)
+        pieces, places = rest, places + PACKET
+    return places, wanted
 
 
 @kernel
@@ -79,10 +128,19 @@ def _box_in_view(lens: Pinhole, window: Window, corners: Vectors) -> bool:
 
 
 @inline_kernel
-def _showing_packets(
-    lens: Pinhole, window: Window, pose: np.ndarray, bounds: int, group: int
+def _list_showing(
+    lens: Pinhole, window: Window, part: Struct, pose: np.ndarray, packets: np.ndarray
 ) -> int:
-    """Return a bit for each packet whose sphere is in view and whose normals may face the eye."""
+    listed = 0
+    for first in range(0, part.packets, PACKET):
+        may_show = _may_show(lens, window, pose, part.bounds, first // PACKET)
+        listed = append_flagged(packets, listed, first, may_show)
+    return listed
+
+
+@inline_kernel
+def _may_show(lens: Pinhole, window: Window, pose: np.ndarray, bounds: int, group: int) -> Lanes:
+    """Flag each packet whose sphere is in view and whose normals may face the eye."""
     at = group * layout.BOUND_FLOATS
     centre, radius = load_vectors(bounds, at + layout.CENTRE), load(bounds, at + layout.RADIUS)
     axis, sine = load_vectors(bounds, at + layout.CONE_AXIS), load(bounds, at + layout.CONE_SINE)
@@ -90,7 +148,7 @@ def _showing_packets(
     may_face = dot(ray, axis) < sine * lanes.sqrt(dot(ray, ray)) + radius
     near, left, right, bottom, top = _inside_sides(lens, window, to_eye(pose, centre), radius)
     # The packets that pad a group have a negative radius.
-    return mask(may_face & (radius >= 0) & near & left & right & bottom & top)
+    return may_face & (radius >= 0) & near & left & right & bottom & top
 
 
 @inline_kernel

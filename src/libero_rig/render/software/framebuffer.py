@@ -1,16 +1,27 @@
 """The buffers for frames of one size, and the order in which the kernels fill them."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from libero_rig.render.software import layout
-from libero_rig.render.software.compositing import blend, stencil
-from libero_rig.render.software.culling import rasterise, screen_bounds
-from libero_rig.render.software.lanes import WIDTH
-from libero_rig.render.software.layout import MAX_SLOTS, SAMPLES, Layer, RenderPass, Window
+from libero_rig.render.software.compositing import blend, has_tie, stencil
+from libero_rig.render.software.culling import RasterScratch, rasterise, screen_bounds
+from libero_rig.render.software.fragments import FRAGMENTS, STRIP_PX
+from libero_rig.render.software.layout import (
+    MAX_PACKETS,
+    MAX_SLOTS,
+    SAMPLES,
+    Layer,
+    RenderPass,
+    Window,
+)
 from libero_rig.render.software.lighting import LitTriangles, light_triangles
 from libero_rig.render.software.posing import PosedScene
-from libero_rig.render.software.raster import SCRATCH_SHAPE
+from libero_rig.render.software.raster import BLOCK_QUEUE
 from libero_rig.render.software.shading import shade
+from libero_rig.render.software.texturing import LOOKUP
+from libero_rig.render.software.triangles import BLOCK, PROJECTED
 
 # The wine rack's two strips are the most transparent surfaces that line up in any scene.
 TRANSPARENT_LAYERS = 2
@@ -18,34 +29,63 @@ TRANSPARENT_LAYERS = 2
 NO_CLIP = np.zeros((0, 0, 0), np.float32)
 
 
+class Samples(NamedTuple):
+    """The depth and the colour of each sample of a frame."""
+
+    inverse_depth: np.ndarray
+    colours: np.ndarray
+
+    @classmethod
+    def covering(cls, whole: Window) -> "Samples":
+        """Return room for the samples of a whole frame."""
+        return cls(_by_pixel(whole, "f4"), _by_sample(whole))
+
+
+# Infinitely far, and black.
+NOTHING = Samples(NO_CLIP, np.zeros((0, 0, 0), np.int32))
+
+
 class Framebuffer:
     """Holds the depth, triangle and colour of every sample, for frames of one size."""
 
     def __init__(self, whole: Window) -> None:
-        height, width = whole.top, whole.right
-        samples, planes = (height, width, SAMPLES), (height, SAMPLES, width)
-
         def layer() -> Layer:
-            by_sample = _aligned(samples, "f4"), _aligned(samples, "i4")
-            return Layer(*by_sample, _aligned(MAX_SLOTS, "i4"), _aligned(layout.MAX_PARTS, "i8"))
+            numbers = _aligned(MAX_PACKETS, "i4"), _aligned(layout.MAX_PARTS, "i8")
+            return Layer(_by_pixel(whole, "f4"), _by_pixel(whole, "i4"), *numbers)
 
         self._opaque, self._reflected = layer(), layer()
         self._transparent = [layer() for _ in range(TRANSPARENT_LAYERS)]
-        self._mirror_clip = _aligned(samples, "f4")
-        self._colours, self._reflection, self._tints = (_aligned(planes, "i4") for _ in range(3))
+        self._mirror_clip = _by_pixel(whole, "f4")
+        self._colours, self._reflection, self._tints = (_by_sample(whole) for _ in range(3))
         records = _aligned((MAX_SLOTS, layout.ROW_FLOATS), "f4")
         self._lit = LitTriangles(records, _aligned(MAX_SLOTS, "i4"), _aligned(MAX_SLOTS, "i4"))
-        self._queue = _aligned((4, (width + WIDTH) * SAMPLES), "i4")
-        self._scratch = _aligned(SCRATCH_SHAPE, "f4")
+        self._shading = _aligned(1, FRAGMENTS), _aligned(whole.right * SAMPLES, LOOKUP)
+        packets = _aligned(MAX_PACKETS, "i4")
+        self._scratch = RasterScratch(packets, _aligned(1, PROJECTED), _aligned(1, BLOCK_QUEUE))
 
     def rasterise_opaque(self, seen: RenderPass, window: Window) -> Layer:
         """Rasterise the opaque parts, and return the nearest triangle at each sample."""
         self._rasterise(seen, window, self._opaque)
         return self._opaque
 
-    def draw(self, scene: PosedScene, seen: RenderPass, window: Window) -> np.ndarray:
-        """Draw opaque parts, the mirror and transparent parts, and return the samples' colours."""
-        self._shade(seen, window, self.rasterise_opaque(seen, window), self._colours)
+    def draw_opaque(self, seen: RenderPass, window: Window, into: Samples) -> None:
+        """Draw the opaque parts alone, into samples that the caller keeps."""
+        layer = self._opaque._replace(inverse_depth=into.inverse_depth)
+        self._rasterise(seen, window, layer)
+        self._shade(seen, window, layer, into.colours)
+
+    def draw(
+        self, scene: PosedScene, seen: RenderPass, window: Window, behind: Samples = NOTHING
+    ) -> np.ndarray:
+        """Draw opaque parts, the mirror and transparent parts, and return the samples' colours.
+
+        `behind` holds the opaque parts that `seen` leaves out.
+        """
+        self._rasterise(seen, window, self._opaque, far_clip=behind.inverse_depth)
+        if behind is not NOTHING and has_tie(window, self._opaque, behind.inverse_depth):
+            # The later of the two parts shows, and `behind` doesn't say which that is.
+            return self.draw(scene, scene.direct(), window)
+        self._shade(seen, window, self._opaque, self._colours, behind.colours)
         clear = scene.assets.by_role[layout.TRANSPARENT]
         for mirror in scene.assets.by_role[layout.MIRROR]:
             bounds = screen_bounds(seen, seen.parts["role"] == layout.MIRROR, window)
@@ -95,17 +135,32 @@ class Framebuffer:
         near_clip: np.ndarray = NO_CLIP,
         far_clip: np.ndarray = NO_CLIP,
     ) -> None:
-        area = np.s_[window.bottom : window.top, window.left : window.right]
-        layer.inverse_depth[area] = far_clip[area] if far_clip.size else 0
-        layer.slot[area] = 0
-        rasterise(seen, window, layer, near_clip, self._scratch)
+        rasterise(seen, window, layer, near_clip, far_clip, self._scratch)
 
-    def _shade(self, seen: RenderPass, window: Window, layer: Layer, colours: np.ndarray) -> None:
+    def _shade(
+        self,
+        seen: RenderPass,
+        window: Window,
+        layer: Layer,
+        colours: np.ndarray,
+        behind: np.ndarray = NOTHING.colours,
+    ) -> None:
         light_triangles(seen, window, layer, self._lit)
-        shade(seen, window, layer, self._lit, self._queue, colours)
+        for left in range(window.left, window.right, STRIP_PX):
+            strip = Window(left, window.bottom, min(left + STRIP_PX, window.right), window.top)
+            shade(seen, strip, layer, self._lit, self._shading, behind, colours)
 
 
-def _aligned(shape: int | tuple[int, ...], dtype: str) -> np.ndarray:
+def _by_pixel(whole: Window, dtype: str) -> np.ndarray:
+    # Padded, or all rows of a width such as 256 would contend for the same cache sets.
+    return _aligned((whole.top, whole.right + 5 * BLOCK, SAMPLES), dtype)
+
+
+def _by_sample(whole: Window) -> np.ndarray:
+    return _aligned((whole.top, SAMPLES, whole.right), "i4")
+
+
+def _aligned(shape: int | tuple[int, ...], dtype: str | np.dtype) -> np.ndarray:
     """Return an array of zeros that begins on a cache line."""
     length = int(np.prod(shape)) * np.dtype(dtype).itemsize
     memory = np.zeros(length + 64, np.uint8)

@@ -171,8 +171,8 @@ from_bits = intrinsic(FLOATS)(lambda builder, value: builder.bitcast(value, FLOA
 negate = intrinsic(FLAGS)(lambda builder, flags: builder.not_(flags))
 # A whole number with a bit for each set flag, lane 0 lowest.
 mask = intrinsic(types.int64)(_flag_bits)
-count = intrinsic(types.int64)(lambda builder, flags: builder.ctpop(_flag_bits(builder, flags)))
-# The lowest set bit of such a number.
+# How many bits of such a number are set, and the lowest.
+count = intrinsic(types.int64)(lambda builder, bits: builder.ctpop(bits))
 first = intrinsic(types.int64)(lambda builder, bits: builder.cttz(bits, cgutils.true_bit))
 
 
@@ -186,6 +186,16 @@ def numbers(_: Any) -> Any:
 def lane(builder: Any, values: Any, index: Any) -> Any:
     """Return the value in one lane."""
     return builder.extract_element(values, index)
+
+
+@intrinsic(lambda values, _: values)
+def pick(builder: Any, values: Any, indices: Any) -> Any:
+    """Return, in each lane, the value in the lane that it names."""
+    picked = ir.Constant(values.type, ir.Undefined)
+    for at in map(_INDEX, range(WIDTH)):
+        value = builder.extract_element(values, builder.extract_element(indices, at))
+        picked = builder.insert_element(picked, value, at)
+    return picked
 
 
 @intrinsic(lambda _, if_set, otherwise: _common(if_set, otherwise), promote_from=1)

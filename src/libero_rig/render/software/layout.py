@@ -24,6 +24,7 @@ MAX_MIP_LEVELS = 16
 # The largest scene has 400,000 triangles, and the near plane can cut each in two. Only the
 # pages that a frame touches are ever resident.
 MAX_SLOTS = 2**20
+MAX_PACKETS = MAX_SLOTS // PACKET
 MAX_PARTS = 256
 
 # How a part takes part in a frame.
@@ -121,8 +122,8 @@ class Layer(NamedTuple):
 
     # One over the distance along the eye's axis; 0 is infinitely far.
     inverse_depth: np.ndarray
-    # Triangles are numbered as they are drawn, from 1; slot 0 is nothing.
+    # Packets are numbered as they are drawn, from 1, and each has sixteen slots. Slot 0 is nothing.
     slot: np.ndarray
-    # For each slot, its triangle's number in its part; for each part, the first slot after it.
-    triangle: np.ndarray
+    # For each packet as drawn, its number in its part; for each part, the first slot after it.
+    packet: np.ndarray
     part_end: np.ndarray

@@ -8,8 +8,8 @@ from libero_rig._support.compiled import Struct, inline_kernel, kernel
 from libero_rig.render.software import lanes, layout, memory
 from libero_rig.render.software.geometry import Vectors, by_corner, normalise, power, to_eye
 from libero_rig.render.software.lanes import WIDTH, Lanes
-from libero_rig.render.software.layout import ROW_FLOATS, SAMPLES, Layer, RenderPass, Window
-from libero_rig.render.software.memory import compress_store, gather, load, load_rows, store
+from libero_rig.render.software.layout import PACKET, ROW_FLOATS, SAMPLES, Layer, RenderPass, Window
+from libero_rig.render.software.memory import append_flagged, load, load_rows, store
 from libero_rig.sim.algebra import cross, dot, subtract, transform
 
 
@@ -20,26 +20,21 @@ class LitTriangles(NamedTuple):
     records: np.ndarray
     record_of_slot: np.ndarray
     # Scratch.
-    listed_slots: np.ndarray
+    row_starts: np.ndarray
 
 
 @kernel
 def light_triangles(seen: RenderPass, window: Window, layer: Layer, lit: LitTriangles) -> None:
     """Fill `lit` for the triangles that `layer` shows within `window`."""
     _mark_showing(window, layer, layer.part_end[len(seen.parts) - 1], lit)
-    records, first_slot = 1, 1
+    records, first_slot = 1, PACKET
     for index in range(len(seen.parts)):
-        listed = _list_marked(lit, first_slot, layer.part_end[index])
+        listed = _list_marked(layer, lit, first_slot, layer.part_end[index], records)
         for at in range(0, listed, WIDTH):
             for ahead in range(at + WIDTH, min(at + 2 * WIDTH, listed)):
-                start = layer.triangle[np.uint32(lit.listed_slots[ahead])] * ROW_FLOATS
-                memory.prefetch(seen.parts[index].rows, start)
-                memory.prefetch(seen.parts[index].rows, start + WIDTH)
-            is_listed = lanes.numbers() + at < listed
-            slots = lanes.where(is_listed, load(lit.listed_slots, at), first_slot)
-            _light_batch(seen, index, gather(layer.triangle, slots), lit.records, records + at)
-        for at in range(listed):
-            lit.record_of_slot[lit.listed_slots[at]] = records + at
+                memory.prefetch(seen.parts[index].rows, lit.row_starts[ahead])
+                memory.prefetch(seen.parts[index].rows, lit.row_starts[ahead] + WIDTH)
+            _light_batch(seen, index, lit.row_starts[at:], lit.records, records + at)
         records, first_slot = records + listed, layer.part_end[index]
     lit.record_of_slot[0] = 0
 
@@ -49,41 +44,41 @@ def _mark_showing(window: Window, layer: Layer, slots_used: int, lit: LitTriangl
     for at in range(0, slots_used, WIDTH):
         store(lit.record_of_slot, at, lanes.ints(0))
     for row in range(window.bottom, window.top):
-        listed = 0
         for column in range(window.left, window.right, WIDTH):
             at = (row * layer.slot.shape[1] + column) * SAMPLES
-            a, b, c, d = slots = memory.load_samples(layer.slot, at)
-            if lanes.mask((a != lanes.lane(a, 0)) | (b != a) | (c != a) | (d != a)):
-                store(lit.listed_slots, listed, a)
-                listed += WIDTH
-                for sample in range(1, SAMPLES):
-                    differs = slots[sample] != a
-                    compress_store(lit.listed_slots, listed, slots[sample], differs)
-                    listed += lanes.count(differs)
+            first = layer.slot.flat[at]
+            differs = lanes.ints(0)
+            for block in range(SAMPLES):
+                differs |= load(layer.slot, at + block * WIDTH) - first
+            if lanes.mask(differs != 0):
+                for sample in range(WIDTH * SAMPLES):
+                    lit.record_of_slot[np.uint32(layer.slot.flat[at + sample])] = 1
             else:
-                lit.record_of_slot[lanes.lane(a, 0)] = 1
-        for at in range(listed):
-            lit.record_of_slot[np.uint32(lit.listed_slots[at])] = 1
+                lit.record_of_slot[first] = 1
 
 
 @inline_kernel
-def _list_marked(lit: LitTriangles, first_slot: int, end_slot: int) -> int:
-    listed = 0
+def _list_marked(
+    layer: Layer, lit: LitTriangles, first_slot: int, end_slot: int, first_record: int
+) -> int:
+    """Give each marked slot a record, list where its mesh's row begins, and return the count."""
+    listed, starts = 0, lit.row_starts
     for at in range(first_slot, end_slot, WIDTH):
-        slots = lanes.numbers() + at
-        marked = (load(lit.record_of_slot, at) != 0) & (slots < end_slot)
-        compress_store(lit.listed_slots, listed, slots, marked)
-        listed += lanes.count(marked)
+        listed = append_flagged(starts, listed, at, load(lit.record_of_slot, at) != 0)
+    for at in range(listed):
+        slot = np.uint32(starts[at])
+        lit.record_of_slot[slot] = first_record + at
+        starts[at] = (layer.packet[slot // PACKET] * PACKET + slot % PACKET) * ROW_FLOATS
+    store(starts, listed, lanes.ints(0))
     return listed
 
 
 @inline_kernel
 def _light_batch(
-    seen: RenderPass, index: int, triangles: Lanes, records: np.ndarray, first: int
+    seen: RenderPass, index: int, starts: np.ndarray, records: np.ndarray, first: int
 ) -> None:
     part, pose = seen.parts[index], seen.poses[index]
-    starts = triangles * ROW_FLOATS
-    row = load_rows(part.rows, starts) + load_rows(part.rows, starts + WIDTH)
+    row = load_rows(part.rows, starts, 0) + load_rows(part.rows, starts, WIDTH)
     (p, q, r), normals = by_corner(row[layout.POSITIONS]), by_corner(row[layout.NORMALS])
     a, b, c = to_eye(pose, p), to_eye(pose, q), to_eye(pose, r)
     # From the stored corners, whose differences lose nothing to the pose's rounding.

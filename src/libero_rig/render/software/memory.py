@@ -5,14 +5,26 @@ A source is a contiguous array, taken as flat, or the address of float32 values 
 
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
+from libero_rig._support.compiled import inline_kernel
 from libero_rig.render.software import lanes
-from libero_rig.render.software.lanes import FLOATS, INTS, WIDTH, LanesType, constant, intrinsic
+from libero_rig.render.software.lanes import (
+    FLOATS,
+    INTS,
+    WIDTH,
+    Lanes,
+    LanesType,
+    constant,
+    intrinsic,
+)
 
 _BYTE, _WORD, _LONG = ir.IntType(8), ir.IntType(32), ir.IntType(64)
+# For each byte, the numbers of its bits, with the set ones first. One more row pads the last load.
+_SET_BITS = np.argsort(~np.arange(257)[:, None] >> np.arange(8) & 1, kind="stable").astype(np.int32)
 
 
 def _kind(source: Any, _: Any) -> LanesType:
@@ -36,19 +48,6 @@ def _read_lanes(builder: Any, source: Any, index: Any) -> Any:
 
 def _write(builder: Any, pointer: Any, value: Any) -> None:
     builder.store(value, builder.bitcast(pointer, value.type.as_pointer()), align=1)
-
-
-def _each_index(builder: Any, indices: Any) -> list[Any]:
-    return [builder.zext(builder.extract_element(indices, _WORD(i)), _LONG) for i in range(WIDTH)]
-
-
-def _read_each(builder: Any, start: Any, offsets: Any, element: Any) -> Any:
-    """Emit plain loads, lane by lane: they are as fast as a gather instruction, or faster."""
-    result = ir.Constant(ir.VectorType(element, WIDTH), ir.Undefined)
-    for index, offset in enumerate(_each_index(builder, offsets)):
-        value = _read(builder, builder.gep(start, [offset]), element)
-        result = builder.insert_element(result, value, _WORD(index))
-    return result
 
 
 def _deal(builder: Any, rows: list[Any], evens: list[int], to_odd: int) -> list[Any]:
@@ -88,23 +87,37 @@ def prefetch(builder: Any, source: Any, index: Any) -> None:
     lanes.call(builder, "llvm.prefetch.p0", ir.VoidType(), [pointer, _WORD(0), _WORD(3), _WORD(1)])
 
 
-@intrinsic(types.void)
-def compress_store(builder: Any, target: Any, index: Any, values: Any, flags: Any) -> None:
-    """Write only the flagged lanes, side by side."""
-    name = f"llvm.masked.compressstore.v16{values.type.element.intrinsic_name}"
-    lanes.call(builder, name, ir.VoidType(), [values, _pointer(builder, target, index), flags])
+@inline_kernel
+def store_three(rows: np.ndarray, index: int, values: tuple[Lanes, Lanes, Lanes]) -> None:
+    """Write sixteen vectors to an array's three rows, beginning at the column `index`."""
+    store(rows[0], index, values[0])
+    store(rows[1], index, values[1])
+    store(rows[2], index, values[2])
 
 
-@intrinsic(_kind)
-def gather(builder: Any, source: Any, indices: Any) -> Any:
-    """Return the element of an array at each lane's index."""
-    return _read_each(builder, source, indices, source.type.pointee)
+@inline_kernel
+def append_flagged(listed: np.ndarray, length: int, first: int, flags: Lanes) -> int:
+    """Append `first` plus each flagged lane's number to a list, and return its new length.
+
+    It writes up to sixteen values past the end. A compressing store needs AVX-512 to be fast.
+    """
+    for half in (0, 8):
+        byte = lanes.mask(flags) >> half & 255
+        store(listed, length, load(_SET_BITS, byte * 8) + (first + half))
+        length += lanes.count(byte)
+    return length
+
+
+@intrinsic(types.int64)
+def load_eight_bytes(builder: Any, address: Any) -> Any:
+    """Return the bytes at an address, which need not be aligned, as one number."""
+    return _read(builder, builder.inttoptr(address, _BYTE.as_pointer()), _LONG)
 
 
 @intrinsic(types.UniTuple(INTS, 2))
-def gather_texel_pairs(builder: Any, address: Any, byte_offsets: Any) -> Any:
-    """Return two neighbouring RGB texels for each lane, each in the low three bytes of a word."""
-    pairs = _read_each(builder, builder.inttoptr(address, _BYTE.as_pointer()), byte_offsets, _LONG)
+def load_texel_pairs(builder: Any, source: Any) -> Any:
+    """Split sixteen runs of eight bytes into two RGB texels, each in a word's low three bytes."""
+    pairs = _read_lanes(builder, source, _LONG(0))
     halves = pairs, builder.lshr(pairs, lanes.broadcast(builder, _LONG(24)))
     return [builder.trunc(half, INTS.vector) for half in halves]
 
@@ -126,10 +139,11 @@ def load_samples(builder: Any, source: Any, index: Any) -> Any:
 
 
 @intrinsic(types.UniTuple(FLOATS, WIDTH))
-def load_rows(builder: Any, source: Any, indices: Any) -> Any:
-    """Return the run of sixteen floats at each lane's index, as one `Lanes` for each column."""
-    rows = [_read_lanes(builder, source, index) for index in _each_index(builder, indices)]
-    return _transpose(builder, rows)
+def load_rows(builder: Any, source: Any, starts: Any, offset: Any) -> Any:
+    """Return the runs of floats at `offset` from an array's first sixteen starts, by column."""
+    shifted = _pointer(builder, source, offset)
+    indices = [builder.load(builder.gep(starts, [_LONG(i)])) for i in range(WIDTH)]
+    return _transpose(builder, [_read_lanes(builder, shifted, index) for index in indices])
 
 
 @intrinsic(types.UniTuple(FLOATS, WIDTH))

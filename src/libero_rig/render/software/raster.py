@@ -1,172 +1,149 @@
-"""Filling the samples that triangles cover, by OpenGL's rules for four samples a pixel."""
+"""Filling the samples that triangles cover, by OpenGL's rules for four samples a pixel.
+
+Most triangles cover a few samples. Loops over their rows and columns would end where the CPU can't
+foresee, so their blocks are queued and then filled in one long loop.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from libero_rig._support.compiled import inline_kernel
+from libero_rig._support.compiled import Struct, inline_kernel
 from libero_rig.render.software import lanes
-from libero_rig.render.software.clipping import clip_near
-from libero_rig.render.software.geometry import Corners, Vectors
+from libero_rig.render.software.geometry import Vectors
 from libero_rig.render.software.lanes import WIDTH, Lanes
-from libero_rig.render.software.layout import SAMPLES, Layer, Pinhole, Window
+from libero_rig.render.software.layout import SAMPLES, Layer, Window
 from libero_rig.render.software.memory import load, store
-from libero_rig.sim.algebra import cross, dot, scale, subtract
+from libero_rig.render.software.triangles import BATCH_TRIANGLES, BLOCK, inset, sample_offset
 
-# The standard pattern, in eighths of a pixel, a digit for each sample from the right.
-SAMPLE_X_EIGHTHS, SAMPLE_Y_EIGHTHS = 0x5173, 0x7531
-SUBPIXELS = 256
-# One `Lanes` holds the samples of a block of four pixels in a row.
-BLOCK = WIDTH // SAMPLES
-# Wider than this, a triangle is filled between its edges and not over its whole box.
-SPAN_FROM_PX = 16
-
-# Rows of the scratch array, each with a value for each of a packet's triangles.
-X0, Y0, X1, Y1, X2, Y2, INVERSE_DEPTH, SLOPE_X, SLOPE_Y, LEFT, RIGHT, BOTTOM, TOP = range(13)
-SCRATCH_SHAPE = (TOP + 1, WIDTH)
+# A triangle with more blocks in its box is filled row by row, and only between its edges.
+MOST_QUEUED_BLOCKS = 64
+_QUEUED = BATCH_TRIANGLES * MOST_QUEUED_BLOCKS + WIDTH
+# For each block to fill, its triangle's place in the batch and its first pixel.
+BLOCK_QUEUE = np.dtype(
+    [("place", "i4", _QUEUED), ("column", "i4", _QUEUED), ("row", "i4", _QUEUED)]
+)
 
 
 class RasterTarget(NamedTuple):
-    """Where a packet's triangles are drawn, and through which camera."""
+    """Where triangles are drawn: over `layer`, and only behind `near_clip` unless it is empty."""
 
     layer: Layer
     near_clip: np.ndarray
-    window: Window
-    lens: Pinhole
-    scratch: np.ndarray
+
+
+class Triangle(NamedTuple):
+    """One triangle of a batch; see `PROJECTED`."""
+
+    x: Vectors
+    y: Vectors
+    depth_plane: Vectors
+    slot: int
 
 
 @inline_kernel
-def draw_packet(target: RasterTarget, corners: Corners, first_triangle: int, slots: int) -> int:
-    """Draw sixteen triangles, given in the eye's frame, and return the new count of slots."""
-    near = -target.lens.near_m
-    a, b, c = corners
-    hidden = lanes.ints(a[2] > near) + lanes.ints(b[2] > near) + lanes.ints(c[2] > near)
-    is_cut = lanes.mask(hidden > 0) != 0
-    # Cut ahead of the loop, or LLVM moves the work out of it and does it for every packet.
-    pieces, rest = clip_near(near, corners, hidden == 1) if is_cut else (corners, corners)
-    for piece in range(2 if is_cut else 1):
-        wanted = (hidden < 3 if piece == 0 else hidden == 1) & _set_up(target, pieces, corners)
-        pieces = rest
-        remaining = lanes.mask(wanted)
-        while remaining:
-            index = lanes.first(remaining)
-            target.layer.triangle[np.uint32(slots)] = first_triangle + index
-            _fill(target, index, slots)
-            remaining &= remaining - 1
-            slots += 1
-    return slots
+def clear(layer: Layer, window: Window, far_clip: np.ndarray) -> None:
+    """Empty a window of a layer, so that only what is nearer than `far_clip` can be drawn."""
+    for row in range(window.bottom, window.top):
+        for at in range(window.left * SAMPLES, window.right * SAMPLES, WIDTH):
+            farthest = load(far_clip[row], at) if far_clip.size else lanes.floats(0.0)
+            store(layer.inverse_depth[row], at, farthest)
+            store(layer.slot[row], at, lanes.ints(0))
 
 
 @inline_kernel
-def project(lens: Pinhole, corner: Vectors) -> Vectors:
-    """Return a point's pixel coordinates and its inverse depth."""
-    inverse_depth = -1.0 / corner[2]
-    x, y, _ = scale(corner, inverse_depth * lens.focal_px)
-    return x + lens.centre_x_px, y + lens.centre_y_px, inverse_depth
+def empty_bounds(layer: Layer, window: Window) -> Window:
+    """Return the rows of a window in which some sample has no triangle."""
+    bottom, top = window.top, window.bottom
+    for row in range(window.bottom, window.top):
+        lowest = lanes.ints(1)
+        for at in range(window.left * SAMPLES, window.right * SAMPLES, WIDTH):
+            lowest = min(load(layer.slot[row], at), lowest)
+        if lanes.mask(lowest == 0):
+            bottom, top = min(bottom, row), row + 1
+    return Window(window.left, bottom, window.right, top)
 
 
 @inline_kernel
-def _snap(position_px: Lanes) -> Lanes:
-    return lanes.rint(position_px * SUBPIXELS) * (1 / SUBPIXELS)
+def fill_batch(
+    target: RasterTarget, batch: Struct, wanted: int, first_slot: int, queue: Struct
+) -> None:
+    """Fill the batch's first `wanted` triangles, in order: of two equally near, the later shows."""
+    queued = 0
+    for index in range(wanted):
+        place = np.uint32(batch.wanted[index])
+        if batch.blocks[place] * batch.rows[place] <= MOST_QUEUED_BLOCKS:
+            queued = _queue_blocks(batch, place, queue, queued)
+        else:
+            _fill_queued(target, batch, first_slot, queue, queued)
+            _fill_rows(target, batch, first_slot, place)
+            queued = 0
+    _fill_queued(target, batch, first_slot, queue, queued)
 
 
 @inline_kernel
-def _pixel_range(a: Lanes, b: Lanes, c: Lanes, first: int, end: int) -> Vectors:
-    """Return the first and last pixels with a sample between the extremes, and if there is any."""
-    # Along either axis, samples stand at 1/8 pixel and then every 1/4.
-    lowest = max(lanes.ceil(min(a, min(b, c)) * 4 - 0.5), 4.0 * first)
-    highest = min(lanes.floor(max(a, max(b, c)) * 4 - 0.5), 4.0 * end - 1)
-    return lanes.floor(lowest * 0.25), lanes.floor(highest * 0.25), lowest <= highest
+def _queue_blocks(batch: Struct, place: int, queue: Struct, queued: int) -> int:
+    across, count = batch.blocks[place], batch.blocks[place] * batch.rows[place]
+    for first in range(0, count, WIDTH):
+        number = lanes.numbers() + first
+        up = lanes.ints(lanes.floats(number) / across)
+        store(
+            queue.column, queued + first, (number - up * across + batch.first_block[place]) * BLOCK
+        )
+        store(queue.row, queued + first, up + batch.first_row[place])
+        store(queue.place, queued + first, lanes.ints(place))
+    return queued + count
 
 
 @inline_kernel
-def _set_up(target: RasterTarget, corners: Corners, whole: Corners) -> Lanes:
-    """Fill the scratch array, and flag the triangles that face the eye and may cover a sample."""
-    window, scratch = target.window, target.scratch
-    a = project(target.lens, corners[0])
-    b = project(target.lens, corners[1])
-    c = project(target.lens, corners[2])
-    x0, y0, x1, y1 = _snap(a[0]), _snap(a[1]), _snap(b[0]), _snap(b[1])
-    x2, y2 = _snap(c[0]), _snap(c[1])
-    left, right, in_columns = _pixel_range(x0, x1, x2, window.left, window.right)
-    bottom, top, in_rows = _pixel_range(y0, y1, y2, window.bottom, window.top)
-    wanted = in_columns & in_rows & ((x1 - x0) * (y2 - y0) > (x2 - x0) * (y1 - y0))
-    if not lanes.mask(wanted):
-        return wanted
-    wanted &= _may_cover((x0, x1, x2), (y0, y1, y2))
-    rows = x0, y0, x1, y1, x2, y2, *_depth_plane(target.lens, whole), left, right, bottom, top
-    for row in range(len(rows)):
-        store(scratch, row * WIDTH, rows[row])
-    return wanted
+def _fill_queued(
+    target: RasterTarget, batch: Struct, first_slot: int, queue: Struct, queued: int
+) -> None:
+    for at in range(queued):
+        triangle = _triangle(batch, first_slot, np.uint32(queue.place[at]))
+        _fill_block(target, triangle, queue.column[at], queue.row[at])
 
 
 @inline_kernel
-def _depth_plane(lens: Pinhole, corners: Corners) -> Vectors:
-    """Return inverse depth at pixel (0, 0) and its slopes. Use uncut corners: cut ones lie far."""
-    a, b, c = corners
-    normal = cross(subtract(b, a), subtract(c, a))
-    x, y, z = scale(normal, 1.0 / (dot(normal, a) * lens.focal_px))
-    return z * -lens.focal_px - x * lens.centre_x_px - y * lens.centre_y_px, x, y
+def _fill_rows(target: RasterTarget, batch: Struct, first_slot: int, place: int) -> None:
+    triangle, left = _triangle(batch, first_slot, place), batch.first_block[place] * BLOCK
+    right = left + batch.blocks[place] * BLOCK - 1
+    for row in range(batch.first_row[place], batch.first_row[place] + batch.rows[place]):
+        first, last = _span(triangle, row, left, right)
+        for column in range(first & -BLOCK, last + 1, BLOCK):
+            _fill_block(target, triangle, column, row)
 
 
 @inline_kernel
-def _may_cover(xs: Vectors, ys: Vectors) -> Lanes:
-    """Flag the triangles that may cover a sample. Many are so small that they fall between."""
-    left, bottom = min(xs[0], min(xs[1], xs[2])), min(ys[0], min(ys[1], ys[2]))
-    width, height = max(xs[0], max(xs[1], xs[2])) - left, max(ys[0], max(ys[1], ys[2])) - bottom
-    best = max(width, height) - 1.0
-    for sample in range(SAMPLES):
-        offset_x, offset_y = _sample_offset(sample)
-        x, y = lanes.ceil(left - offset_x) + offset_x, lanes.ceil(bottom - offset_y) + offset_y
-        inset = _inset((xs[0] - x, xs[1] - x, xs[2] - x), (ys[0] - y, ys[1] - y, ys[2] - y))
-        best = max(inset, best)
-    return best >= 0
+def _triangle(batch: Struct, first_slot: int, place: int) -> Triangle:
+    x, y, plane = _three(batch.x, place), _three(batch.y, place), _three(batch.depth_plane, place)
+    return Triangle(x, y, plane, first_slot + np.intp(place))
 
 
 @inline_kernel
-def _sample_offset(sample: Lanes) -> tuple[Lanes, Lanes]:
-    x, y = (SAMPLE_X_EIGHTHS >> (4 * sample)) & 7, (SAMPLE_Y_EIGHTHS >> (4 * sample)) & 7
-    return x * 0.125, y * 0.125
+def _three(field: np.ndarray, place: int) -> Vectors:
+    return field[0, place], field[1, place], field[2, place]
 
 
 @inline_kernel
-def _inset(dx: Vectors, dy: Vectors) -> Lanes:
-    """Return a number that is negative if a sample is outside, given the corners relative to it.
-
-    It is a number and not three flags, since flags are slow to combine without AVX-512.
-    """
-    # Two triangles on an edge subtract the same two products, so no sample slips between them.
-    first = dx[0] * dy[1] - dx[1] * dy[0]
-    second = dx[1] * dy[2] - dx[2] * dy[1]
-    return min(min(first, second), dx[2] * dy[0] - dx[0] * dy[2])
-
-
-@inline_kernel
-def _fill(target: RasterTarget, index: int, slot: int) -> None:
-    t, layer = target.scratch[:, index], target.layer
-    offset_x, offset_y = _sample_offset(lanes.numbers() & 3)
-    offset_x += lanes.numbers() >> 2
-    left, right = int(t[LEFT]), int(t[RIGHT])
-    for row in range(int(t[BOTTOM]), int(t[TOP]) + 1):
-        first, last = _span(t, row, left, right) if right - left > SPAN_FROM_PX else (left, right)
-        y = offset_y + row
-        dy0, dy1, dy2 = t[Y0] - y, t[Y1] - y, t[Y2] - y
-        at_row_start = t[INVERSE_DEPTH] + t[SLOPE_Y] * y
-        for block in range(first >> 2, (last >> 2) + 1):
-            x = offset_x + block * BLOCK
-            inverse_depth = at_row_start + t[SLOPE_X] * x
-            at = (row * layer.slot.shape[1] + block * BLOCK) * SAMPLES
-            if target.near_clip.size:
-                is_behind = inverse_depth < load(target.near_clip, at)
-                inverse_depth = lanes.where(is_behind, inverse_depth, -1.0)
-            inset = _inset((t[X0] - x, t[X1] - x, t[X2] - x), (dy0, dy1, dy2))
-            before = load(layer.inverse_depth, at)
-            wins = min(inset, inverse_depth - before) >= 0
-            # Floats that are not negative are in the order of their bits.
-            nearest = _grown(lanes.bits_of(before), lanes.bits_of(inverse_depth), wins)
-            store(layer.inverse_depth, at, lanes.from_bits(nearest))
-            store(layer.slot, at, _grown(load(layer.slot, at), slot, wins))
+def _fill_block(target: RasterTarget, triangle: Triangle, column: int, row: int) -> None:
+    (x0, x1, x2), (y0, y1, y2), (at_origin, slope_x, slope_y), slot = triangle
+    offset_x, offset_y = sample_offset(lanes.numbers() & 3)
+    x = offset_x + (lanes.numbers() >> 2) + lanes.floats(lanes.ints(column))
+    y = offset_y + lanes.floats(lanes.ints(row))
+    inverse_depth = at_origin + slope_y * y + slope_x * x
+    layer = target.layer
+    at = (row * layer.slot.shape[1] + column) * SAMPLES
+    if target.near_clip.size:
+        is_behind = inverse_depth < load(target.near_clip, at)
+        inverse_depth = lanes.where(is_behind, inverse_depth, -1.0)
+    inside = inset((x0 - x, x1 - x, x2 - x), (y0 - y, y1 - y, y2 - y))
+    before = load(layer.inverse_depth, at)
+    wins = min(inside, inverse_depth - before) >= 0
+    # Floats that are not negative are in the order of their bits.
+    nearest = _grown(lanes.bits_of(before), lanes.bits_of(inverse_depth), wins)
+    store(layer.inverse_depth, at, lanes.from_bits(nearest))
+    store(layer.slot, at, _grown(load(layer.slot, at), slot, wins))
 
 
 @inline_kernel
@@ -176,16 +153,16 @@ def _grown(before: Lanes, larger: Lanes, flags: Lanes) -> Lanes:
 
 
 @inline_kernel
-def _span(t: np.ndarray, row: int, left: int, right: int) -> tuple[int, int]:
+def _span(triangle: Triangle, row: int, left: int, right: int) -> tuple[int, int]:
     """Return the first and last pixels of a row that may be inside the triangle."""
     first, last = float(left), float(right)
-    for x, y, end_x, end_y in ((X0, Y0, X1, Y1), (X1, Y1, X2, Y2), (X2, Y2, X0, Y0)):
-        rise = float(t[end_y]) - float(t[y])
-        if rise != 0:
-            run = (float(t[end_x]) - float(t[x])) / rise
-            below = t[x] + (row - float(t[y])) * run
-            if rise < 0:
-                first = max(first, below + min(run, 0.0) - 0.5)
-            else:
-                last = min(last, below + max(run, 0.0) + 0.5)
+    for start, end in ((0, 1), (1, 2), (2, 0)):
+        x, y = np.float64(triangle.x[start]), np.float64(triangle.y[start])
+        rise = triangle.y[end] - y
+        run = (triangle.x[end] - x) / rise
+        below = x + (row - y) * run
+        if rise < 0:
+            first = max(first, below + min(run, 0.0) - 0.5)
+        elif rise > 0:
+            last = min(last, below + max(run, 0.0) + 0.5)
     return int(min(first, right + 4.0)), int(max(last, left - 4.0))

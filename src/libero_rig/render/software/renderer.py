@@ -2,6 +2,7 @@
 
 import threading
 from collections import OrderedDict
+from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
@@ -9,29 +10,43 @@ import numpy as np
 from libero_rig.render import FAR_OVER_NEAR, CameraView, ImageSize, Segmentation, image_shape
 from libero_rig.render.software import layout
 from libero_rig.render.software.assets import load_assets
+from libero_rig.render.software.backdrop import Backdrop
 from libero_rig.render.software.compositing import resolve
 from libero_rig.render.software.culling import screen_bounds
-from libero_rig.render.software.framebuffer import Framebuffer
+from libero_rig.render.software.framebuffer import NOTHING, Framebuffer
 from libero_rig.render.software.layout import RenderPass, Window
 from libero_rig.render.software.posing import PosedScene
-from libero_rig.render.software.raster import SAMPLE_X_EIGHTHS, SAMPLE_Y_EIGHTHS
 from libero_rig.render.software.transforms import flag_moved
+from libero_rig.render.software.triangles import SAMPLE_X_EIGHTHS, SAMPLE_Y_EIGHTHS
 from libero_rig.suites import CAMERAS
 
-# Enough for one camera of each episode that a worker has in flight.
+# A camera's frame is forgotten after this many others: enough for the episodes in flight.
 REMEMBERED_FRAMES = 64
 REMEMBERED_BYTES = 32 * 2**20
+# A backdrop takes about 32 bytes a pixel.
+BACKDROP_PIXELS = 8 * 256**2
 
 
 class _Framebuffers:
-    """One set of buffers for each of the latest sizes."""
+    """One set of buffers for each of the latest sizes, for whoever holds the lock."""
 
     def __init__(self) -> None:
-        self.of_size = lru_cache(len(CAMERAS))(Framebuffer)
+        self.lock, self.of_size = threading.Lock(), lru_cache(len(CAMERAS))(Framebuffer)
 
 
 class _ThreadsFramebuffers(_Framebuffers, threading.local):
     """Each thread finds buffers of its own here."""
+
+
+@dataclass
+class _Drawn:
+    """The latest frame of a camera at one pose."""
+
+    seen: RenderPass
+    frame: np.ndarray
+    backdrop: Backdrop | None = None
+    # How many frames the renderer had drawn by then.
+    number: int = 0
 
 
 class SoftwareRenderer:
@@ -41,27 +56,56 @@ class SoftwareRenderer:
 
     def __init__(self, buffers: _Framebuffers | None = None) -> None:
         # By default one set of buffers serves all threads: a worker has one core anyway.
-        self._lock, self._buffers = threading.Lock(), buffers or _Framebuffers()
-        self._drawn: OrderedDict[tuple, tuple[RenderPass, np.ndarray]] = OrderedDict()
+        self._buffers = buffers or _Framebuffers()
+        self._drawn: OrderedDict[tuple, _Drawn] = OrderedDict()
+        self._drawn_lock, self._frames = threading.Lock(), 0
 
     def draw(self, view: CameraView, size: ImageSize) -> np.ndarray:
         """Return an RGB frame, bottom row first."""
         scene = _pose(view, size)
-        seen = scene.direct()
+        seen, whole = scene.direct(), scene.whole
         key = scene.assets, scene.lens, view.camera_pose.tobytes()
-        with self._lock:
-            if key in self._drawn:
-                before, frame = self._drawn.pop(key)
-                window = _changed(scene, before, seen)
+        with self._buffers.lock:
+            with self._drawn_lock:
+                drawn = self._drawn.pop(key, None)
+            if drawn is None:
+                drawn = _Drawn(seen, np.empty((whole.top, whole.right, 3), np.uint8))
+                resolve(whole, self._buffers.of_size(whole).draw(scene, seen, whole), drawn.frame)
             else:
-                window = scene.whole
-                frame = np.empty((window.top, window.right, 3), np.uint8)
-            if not window.is_empty:
-                resolve(window, self._buffers.of_size(scene.whole).draw(scene, seen, window), frame)
-            self._drawn[key] = seen, frame
-            while len(self._drawn) > min(self._most_frames, REMEMBERED_BYTES // frame.nbytes):
+                self._redraw(scene, seen, drawn)
+            frame = drawn.frame[:, : scene.width].copy()
+            self._remember(key, drawn)
+        return frame
+
+    def _redraw(self, scene: PosedScene, seen: RenderPass, drawn: _Drawn) -> None:
+        """Bring a frame up to date where it can differ. A pixel depends on the state alone."""
+        before, drawn.seen, whole = drawn.seen, seen, scene.whole
+        flag_moved(before, seen, moved := np.empty_like(seen.is_drawn))
+        if not moved.any():
+            return
+        buffers, behind = self._buffers.of_size(whole), NOTHING
+        window = screen_bounds(before, moved, whole).union(screen_bounds(seen, moved, whole))
+        if drawn.backdrop is None and self._has_room_for_backdrop(whole):
+            drawn.backdrop = Backdrop(whole, seen)
+        if drawn.backdrop is not None:
+            seen, behind = drawn.backdrop.update(buffers, seen, moved), drawn.backdrop.samples
+        if not window.is_empty:
+            resolve(window, buffers.draw(scene, seen, window, behind), drawn.frame)
+
+    def _has_room_for_backdrop(self, whole: Window) -> bool:
+        with self._drawn_lock:
+            held = sum(drawn.frame[..., 0].size for drawn in self._drawn.values() if drawn.backdrop)
+        return held + whole.top * whole.right <= BACKDROP_PIXELS
+
+    def _remember(self, key: tuple, drawn: _Drawn) -> None:
+        most = max(min(self._most_frames, REMEMBERED_BYTES // drawn.frame.nbytes), 1)
+        with self._drawn_lock:
+            self._frames = drawn.number = self._frames + 1
+            # Another thread may have drawn from the same pose meanwhile.
+            self._drawn.pop(key, None)
+            self._drawn[key] = drawn
+            while next(iter(self._drawn.values())).number <= self._frames - most:
                 self._drawn.popitem(last=False)
-            return frame[:, : scene.width].copy()
 
     def segment(
         self, view: CameraView, size: ImageSize, *, solid: bool = False, centred: bool = True
@@ -79,10 +123,10 @@ class SoftwareRenderer:
                 centre_y_px=lens.centre_y_px + (SAMPLE_Y_EIGHTHS & 7) / 8 - 0.5,
             )
         seen, firsts = seen._replace(lens=lens, is_drawn=is_drawn), np.s_[:, : scene.width, 0]
-        with self._lock:
+        with self._buffers.lock:
             layer = self._buffers.of_size(scene.whole).rasterise_opaque(seen, scene.whole)
             # Slot 0, which holds no triangle, is the sky.
-            slots = np.diff([0, 1, *layer.part_end[: len(parts)]])
+            slots = np.diff([0, layout.PACKET, *layer.part_end[: len(parts)]])
             body_of_slot = np.repeat(np.r_[-1, parts["body"]].astype(np.int16), slots)
             at_far = np.float32(1 / (lens.near_m * FAR_OVER_NEAR))
             inverse_depth = np.maximum(layer.inverse_depth[firsts], at_far)
@@ -107,9 +151,3 @@ class EnvRenderer(SoftwareRenderer):
 
 def _pose(view: CameraView, size: ImageSize) -> PosedScene:
     return PosedScene(load_assets(view.scene.suite, view.scene.task), view, *image_shape(size))
-
-
-def _changed(scene: PosedScene, before: RenderPass, now: RenderPass) -> Window:
-    """Return where two frames from one camera can differ. A pixel depends on the state alone."""
-    flag_moved(before, now, moved := np.empty_like(now.is_drawn))
-    return screen_bounds(before, moved, scene.whole).union(screen_bounds(now, moved, scene.whole))

@@ -1,23 +1,23 @@
 """Colouring samples: once for each triangle in a pixel, at the pixel's centre.
 
-Colours are packed RGB, by row, sample and column.
+Colours are packed RGB, by row, sample and column. A row's fragments go through one short step after
+another, so that the CPU waits for many triangles' records, or many texels, at once.
 """
 
 import numpy as np
 
-from libero_rig._support.compiled import inline_kernel, kernel
+from libero_rig._support.compiled import Struct, inline_kernel, kernel
 from libero_rig.render.software import lanes, layout, memory
+from libero_rig.render.software.fragments import queue_fragments, spread_colours
 from libero_rig.render.software.geometry import Corners, Vectors, by_corner
 from libero_rig.render.software.lanes import WIDTH, Lanes
-from libero_rig.render.software.layout import ROW_FLOATS, SAMPLES, Layer, RenderPass, Window
+from libero_rig.render.software.layout import ROW_FLOATS, Layer, RenderPass, Window
 from libero_rig.render.software.lighting import LitTriangles
-from libero_rig.render.software.memory import broadcast_row, load, load_rows, load_samples, store
-from libero_rig.render.software.texturing import sample_texture
+from libero_rig.render.software.memory import broadcast_row, load, load_rows, store
+from libero_rig.render.software.texturing import fetch_texels, filter_texels, locate_texels
 from libero_rig.sim.algebra import add, scale, subtract
 
 WHITE = 0xFFFFFF
-# Rows of the queue of one image row's fragments.
-SLOT, COLUMN, PLACE, COLOUR = range(4)
 # Of a triangle's second and third corners at a pixel.
 Barycentric = tuple[Lanes, Lanes]
 
@@ -28,92 +28,89 @@ def shade(
     window: Window,
     layer: Layer,
     lit: LitTriangles,
-    queue: np.ndarray,
+    scratch: tuple[np.ndarray, np.ndarray],
+    behind: np.ndarray,
     colours: np.ndarray,
 ) -> None:
-    """Fill `colours` for the samples in `window`. Those with no triangle come out black."""
+    """Fill `colours` in `window`. A sample with no triangle is as in `behind`, or else black."""
+    fragments, lookups = scratch[0][0], scratch[1]
     for row in range(window.bottom, window.top):
-        queued = _queue_fragments(window, layer, row, queue)
-        y = lanes.floats(row + 0.5 - seen.lens.centre_y_px)
+        firsts, queued = queue_fragments(window, layer.slot[row], fragments)
         for at in range(0, queued, WIDTH):
-            slots = lanes.where(lanes.numbers() + at < queued, load(queue[SLOT], at), 0)
-            x = load(queue[COLUMN], at) + (0.5 - seen.lens.centre_x_px)
-            store(queue[COLOUR], at, _fragment(seen, lit, slots, x, y))
-        _spread_colours(window, layer, row, queue, queued, colours[row])
+            _find_records(lit, fragments, at)
+        y, located = lanes.floats(row + 0.5 - seen.lens.centre_y_px), 0
+        for at in range(0, queued, WIDTH):
+            located = _interpolate_fragments(seen, lit, fragments, at, y, lookups, located)
+        for index in range(located):
+            fetch_texels(lookups[index])
+        for index in range(located):
+            _apply_texture(lookups[index], fragments)
+        for at in range(0, queued, WIDTH):
+            _modulate(fragments, at)
+        spread_colours(window, layer, row, fragments, firsts, queued, behind, colours)
 
 
 @inline_kernel
-def _queue_fragments(window: Window, layer: Layer, row: int, queue: np.ndarray) -> int:
-    """Queue every pixel's first sample, then each sample whose triangle is new to its pixel."""
-    width = layer.slot.shape[1]
-    queued = window.right - window.left
-    for column in range(window.left, window.right, WIDTH):
-        a, b, c, d = slots = load_samples(layer.slot, (row * width + column) * SAMPLES)
-        columns = lanes.numbers() + column
-        store(queue[SLOT], column - window.left, a)
-        store(queue[COLUMN], column - window.left, columns)
-        is_new = b != a, (c != a) & (c != b), (d != a) & (d != b) & (d != c)
-        if lanes.mask(is_new[0] | is_new[1] | is_new[2]):
-            for sample in range(1, SAMPLES):
-                flags = is_new[sample - 1]
-                memory.compress_store(queue[SLOT], queued, slots[sample], flags)
-                memory.compress_store(queue[COLUMN], queued, columns, flags)
-                memory.compress_store(queue[PLACE], queued, columns + sample * width, flags)
-                queued += lanes.count(flags)
-    return queued
+def _is_one_triangle(slots: Lanes) -> bool:
+    return lanes.mask(slots != lanes.lane(slots, 0)) == 0
 
 
 @inline_kernel
-def _spread_colours(
-    window: Window, layer: Layer, row: int, queue: np.ndarray, queued: int, colours: np.ndarray
-) -> None:
-    width = layer.slot.shape[1]
-    for at in range(window.right - window.left, queued):
-        colours.flat[np.uint32(queue[PLACE, at])] = queue[COLOUR, at]
-    for column in range(window.left, window.right, WIDTH):
-        a, b, c, d = load_samples(layer.slot, (row * width + column) * SAMPLES)
-        of_a = load(queue[COLOUR], column - window.left)
-        of_b = lanes.where(b == a, of_a, load(colours[1], column))
-        of_c = lanes.where(c == a, of_a, lanes.where(c == b, of_b, load(colours[2], column)))
-        of_d = lanes.where(d == b, of_b, lanes.where(d == c, of_c, load(colours[3], column)))
-        store(colours[0], column, of_a)
-        store(colours[1], column, of_b)
-        store(colours[2], column, of_c)
-        store(colours[3], column, lanes.where(d == a, of_a, of_d))
+def _find_records(lit: LitTriangles, fragments: Struct, first: int) -> None:
+    """Note where sixteen fragments' records begin, and start to fetch them."""
+    if not _is_one_triangle(load(fragments.slot, first)):
+        for lane in range(WIDTH):
+            at = np.uint32(first + lane)
+            start = lit.record_of_slot[np.uint32(fragments.slot[at])] * ROW_FLOATS
+            memory.prefetch(lit.records, start)
+            memory.prefetch(lit.records, start + WIDTH)
+            fragments.record_start[at] = start
 
 
 @inline_kernel
-def _fragment(seen: RenderPass, lit: LitTriangles, slots: Lanes, x: Lanes, y: Lanes) -> Lanes:
-    record = _records(lit, slots)
+def _records(lit: LitTriangles, fragments: Struct, at: int) -> tuple[Lanes, ...]:
+    if _is_one_triangle(load(fragments.slot, at)):
+        start = lit.record_of_slot[fragments.slot[at]] * ROW_FLOATS
+        return broadcast_row(lit.records, start) + broadcast_row(lit.records, start + WIDTH)
+    starts = fragments.record_start[at:]
+    return load_rows(lit.records, starts, 0) + load_rows(lit.records, starts, WIDTH)
+
+
+@inline_kernel
+def _interpolate_fragments(
+    seen: RenderPass,
+    lit: LitTriangles,
+    fragments: Struct,
+    at: int,
+    y: Lanes,
+    lookups: np.ndarray,
+    located: int,
+) -> int:
+    """Find the light at sixteen fragments, add a look-up for each texture, and return the count."""
+    record, x = (
+        _records(lit, fragments, at),
+        load(fragments.column, at) + (0.5 - seen.lens.centre_x_px),
+    )
     total, second, third = planes = by_corner(record[layout.WEIGHT_PLANES])
     colours, texcoords = by_corner(record[layout.COLOURS]), by_corner(record[layout.TEXCOORDS])
     per_total = 1.0 / _at(total, x, y)
     weights = _at(second, x, y) * per_total, _at(third, x, y) * per_total
-    colour = add(colours[0], _interpolate(colours, weights))
+    memory.store_three(fragments.light, at, add(colours[0], _interpolate(colours, weights)))
+    store(fragments.colour, at, lanes.ints(WHITE))
 
-    texels = lanes.ints(WHITE)
-    parts = lanes.ints(record[layout.TEXTURED_PART])
-    remaining = lanes.mask((parts >= 0) & (slots != 0))
+    parts = lanes.where(load(fragments.slot, at) != 0, lanes.ints(record[layout.TEXTURED_PART]), -1)
+    remaining = lanes.mask(parts >= 0)
     if remaining:
         here = add(texcoords[0], _interpolate(texcoords, weights))
         per_column = _interpolate(texcoords, _derivatives(planes, weights, per_total, 0))
         per_row = _interpolate(texcoords, _derivatives(planes, weights, per_total, 1))
         while remaining:
-            part = lanes.lane(parts, lanes.first(remaining))
-            found = sample_texture(seen.parts[part], here, per_column, per_row)
-            texels = lanes.where(parts == part, found, texels)
+            part, lookup = lanes.lane(parts, lanes.first(remaining)), lookups[located]
+            locate_texels(seen.parts[part], here, per_column, per_row, parts == part, lookup)
+            lookup.first_fragment = at
             remaining &= ~lanes.mask(parts == part)
-    packed = _modulate(colour[0], texels, 0) | _modulate(colour[1], texels, 8)
-    return lanes.where(slots != 0, packed | _modulate(colour[2], texels, 16), 0)
-
-
-@inline_kernel
-def _records(lit: LitTriangles, slots: Lanes) -> tuple[Lanes, ...]:
-    if lanes.mask(slots != lanes.lane(slots, 0)):
-        starts = memory.gather(lit.record_of_slot, slots) * ROW_FLOATS
-        return load_rows(lit.records, starts) + load_rows(lit.records, starts + WIDTH)
-    start = lit.record_of_slot[lanes.lane(slots, 0)] * ROW_FLOATS
-    return broadcast_row(lit.records, start) + broadcast_row(lit.records, start + WIDTH)
+            located += 1
+    return located
 
 
 @inline_kernel
@@ -136,6 +133,17 @@ def _derivatives(planes: Corners, weights: Barycentric, per_total: Lanes, axis: 
 
 
 @inline_kernel
-def _modulate(light: Lanes, texels: Lanes, shift: int) -> Lanes:
-    # A pixel's centre can lie outside its triangle, where the light runs past 0 or 1.
-    return lanes.ints(min(max(light * ((texels >> shift) & 255), 0.0), 255.0) + 0.5) << shift
+def _apply_texture(lookup: Struct, fragments: Struct) -> None:
+    at = lookup.first_fragment
+    store(fragments.colour, at, load(fragments.colour, at) & filter_texels(lookup))
+
+
+@inline_kernel
+def _modulate(fragments: Struct, at: int) -> None:
+    """Multiply sixteen fragments' colours by their light."""
+    unlit, packed = load(fragments.colour, at), lanes.ints(0)
+    for channel in range(3):
+        level = load(fragments.light[channel], at) * ((unlit >> 8 * channel) & 255)
+        # A pixel's centre can lie outside its triangle, where the light runs past 0 or 1.
+        packed |= lanes.ints(min(max(level, 0.0), 255.0) + 0.5) << 8 * channel
+    store(fragments.colour, at, packed)

@@ -1,19 +1,46 @@
 """Trilinear texture look-ups, with the level of detail and the 8-bit weights that Mesa uses."""
 
+import numpy as np
+
 from libero_rig._support.compiled import Struct, inline_kernel
 from libero_rig.render.software import lanes
 from libero_rig.render.software.geometry import Vectors, split_binary
-from libero_rig.render.software.lanes import Lanes
+from libero_rig.render.software.lanes import WIDTH, Lanes
 from libero_rig.render.software.layout import MAX_MIP_LEVELS
-from libero_rig.render.software.memory import gather, gather_texel_pairs
+from libero_rig.render.software.memory import load, load_eight_bytes, load_texel_pairs, store
 from libero_rig.sim.algebra import add
 
 RED_AND_BLUE, GREEN = 0xFF00FF, 0x00FF00
 
+# Sixteen fragments' look-up in one texture. Each reads two mip levels, and two rows of each.
+LOOKUP = np.dtype(
+    [
+        # By level and row: where a pair of texels lies in the texture, and its bytes.
+        ("offsets", "i4", (2, 2, WIDTH)),
+        ("pairs", "i8", (2, 2, WIDTH)),
+        # In 256ths: by level, of the right texels and the upper ones; and of the coarser level.
+        ("weights", "i4", (2, 2, WIDTH)),
+        ("blend", "i4", WIDTH),
+        # All ones for the fragments that have another texture, or none.
+        ("unwanted", "i4", WIDTH),
+        ("texture", "i8"),
+        ("levels", "i8"),
+        ("first_fragment", "i8"),
+        ("padding", "i8", 5),
+    ]
+)
+
 
 @inline_kernel
-def sample_texture(part: Struct, here: Vectors, per_column: Vectors, per_row: Vectors) -> Lanes:
-    """Return packed RGB at texture coordinates `here`, given their change from pixel to pixel."""
+def locate_texels(
+    part: Struct,
+    here: Vectors,
+    per_column: Vectors,
+    per_row: Vectors,
+    wanted: Lanes,
+    lookup: Struct,
+) -> None:
+    """Begin a look-up at texture coordinates `here`, given their change from pixel to pixel."""
     u, v = here[0], here[1]
     du_x, dv_x, du_y, dv_y = per_column[0], per_column[1], per_row[0], per_row[1]
     if part.is_cube:
@@ -28,12 +55,38 @@ def sample_texture(part: Struct, here: Vectors, per_column: Vectors, per_row: Ve
     width, height = part.texture_size[0], part.texture_size[1]
     du_x, du_y, dv_x, dv_y = du_x * width, du_y * width, dv_x * height, dv_y * height
     level = _level_of_detail(max(du_x * du_x + dv_x * dv_x, du_y * du_y + dv_y * dv_y))
+    # The other lanes hold nonsense, which would fetch from all over the texture.
+    level = lanes.where(wanted, level, MAX_MIP_LEVELS - 2.0)
     finer = lanes.ints(level)
-    colour = _bilinear(part, finer, u, v)
     blend = lanes.ints((level - finer) * 256)
+    start = lanes.pick(load(part.level_offsets, 0), finer)
+    end = _locate_in_level(part, finer, start, u, v, lookup.offsets[0], lookup.weights[0])
+    lookup.texture, lookup.levels = part.texture, 1
     if lanes.mask(blend > 0):
-        colour = _mix(colour, _bilinear(part, finer + 1, u, v), blend)
-    return colour
+        _locate_in_level(part, finer + 1, end, u, v, lookup.offsets[1], lookup.weights[1])
+        lookup.levels = 2
+    store(lookup.blend, 0, blend)
+    store(lookup.unwanted, 0, lanes.where(wanted, 0, -1))
+
+
+@inline_kernel
+def fetch_texels(lookup: Struct) -> None:
+    """Read the texels that a look-up has located. Plain loads beat a gather instruction."""
+    texture = lookup.texture
+    for level in range(lookup.levels):
+        offsets, pairs = lookup.offsets[level], lookup.pairs[level]
+        for row in range(2):
+            for lane in range(WIDTH):
+                pairs[row, lane] = load_eight_bytes(texture + offsets[row, lane])
+
+
+@inline_kernel
+def filter_texels(lookup: Struct) -> Lanes:
+    """Return the packed RGB of a look-up that has been fetched, and white where it is unwanted."""
+    colour = _bilinear(lookup.pairs[0], lookup.weights[0])
+    if lookup.levels == 2:
+        colour = _mix(colour, _bilinear(lookup.pairs[1], lookup.weights[1]), load(lookup.blend, 0))
+    return colour | load(lookup.unwanted, 0)
 
 
 @inline_kernel
@@ -59,15 +112,33 @@ def _on_cube_face(chooser: Vectors, direction: Vectors) -> tuple[Lanes, Lanes]:
 
 
 @inline_kernel
-def _bilinear(part: Struct, level: Lanes, u: Lanes, v: Lanes) -> Lanes:
+def _locate_in_level(
+    part: Struct,
+    level: Lanes,
+    start: Lanes,
+    u: Lanes,
+    v: Lanes,
+    offsets: np.ndarray,
+    weights: np.ndarray,
+) -> Lanes:
+    """Fill one level's offsets and weights, given where it begins, and return where it ends."""
     width, height = max(part.texture_size[0] >> level, 1), max(part.texture_size[1] >> level, 1)
     # In 256ths of a texel, from the centre of the border's.
     x, y = lanes.ints(u * (width << 8) + 128.5), lanes.ints(v * (height << 8) + 128.5)
     row_bytes = (width + 2) * 3
-    at = gather(part.level_offsets, level) + (y >> 8) * row_bytes + (x >> 8) * 3
-    lower = gather_texel_pairs(part.texture, at)
-    upper = gather_texel_pairs(part.texture, at + row_bytes)
-    return _mix(_mix(lower[0], lower[1], x & 255), _mix(upper[0], upper[1], x & 255), y & 255)
+    lower = start + (y >> 8) * row_bytes + (x >> 8) * 3
+    store(offsets[0], 0, lower)
+    store(offsets[1], 0, lower + row_bytes)
+    store(weights[0], 0, x & 255)
+    store(weights[1], 0, y & 255)
+    return start + (height + 2) * row_bytes
+
+
+@inline_kernel
+def _bilinear(pairs: np.ndarray, weights: np.ndarray) -> Lanes:
+    lower, upper = load_texel_pairs(pairs[0]), load_texel_pairs(pairs[1])
+    right, up = load(weights[0], 0), load(weights[1], 0)
+    return _mix(_mix(lower[0], lower[1], right), _mix(upper[0], upper[1], right), up)
 
 
 @inline_kernel

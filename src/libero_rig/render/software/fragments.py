@@ -1,0 +1,96 @@
+"""From a row's samples to its fragments, one for each triangle in each pixel, and back."""
+
+import numpy as np
+
+from libero_rig._support.compiled import Struct, inline_kernel
+from libero_rig.render.software import lanes
+from libero_rig.render.software.lanes import WIDTH, Lanes
+from libero_rig.render.software.layout import SAMPLES, Layer, Window
+from libero_rig.render.software.memory import append_flagged, load, load_samples, store
+
+# Wider frames are shaded in strips.
+STRIP_PX = 1024
+MAX_FRAGMENTS = STRIP_PX * SAMPLES + WIDTH
+_PER_SAMPLE = 2**24
+# One row's fragments: those of the pixels' first samples, and then the rest.
+FRAGMENTS = np.dtype(
+    [
+        ("slot", "i4", MAX_FRAGMENTS),
+        ("column", "i4", MAX_FRAGMENTS),
+        # Of each of the rest, its sample's number times plus its column.
+        ("later_sample", "i4", MAX_FRAGMENTS),
+        # Shading fills these.
+        ("record_start", "i4", MAX_FRAGMENTS),
+        ("light", "f4", (3, MAX_FRAGMENTS)),
+        ("colour", "i4", MAX_FRAGMENTS),
+    ]
+)
+
+
+@inline_kernel
+def queue_fragments(window: Window, slots: np.ndarray, fragments: Struct) -> tuple[int, int]:
+    """Queue a row's first samples, then each sample whose triangle is new to its pixel.
+
+    Runs of sixteen empty pixels are left out. Return the count of first samples, and of all.
+    """
+    firsts = laters = 0
+    for column in range(window.left, window.right, WIDTH):
+        a, b, c, d = samples = load_samples(slots, column * SAMPLES)
+        if _is_empty(samples):
+            continue
+        store(fragments.slot, firsts, a)
+        store(fragments.column, firsts, lanes.numbers() + column)
+        firsts += WIDTH
+        if lanes.mask((b != a) | (c != a) | (d != a)):
+            is_new = b != a, (c != a) & (c != b), (d != a) & (d != b) & (d != c)
+            for sample in range(1, SAMPLES):
+                first = sample * _PER_SAMPLE + column
+                laters = append_flagged(fragments.later_sample, laters, first, is_new[sample - 1])
+    for index in range(laters):
+        sample, column = _later_sample(fragments, index)
+        at = np.uint32(firsts + index)
+        fragments.slot[at], fragments.column[at] = slots[column, sample], column
+    store(fragments.slot, firsts + laters, lanes.ints(0))
+    return firsts, firsts + laters
+
+
+@inline_kernel
+def spread_colours(
+    window: Window,
+    layer: Layer,
+    row: int,
+    fragments: Struct,
+    firsts: int,
+    queued: int,
+    behind: np.ndarray,
+    colours: np.ndarray,
+) -> None:
+    """Give each sample of a row its fragment's colour, or with no triangle that of `behind`."""
+    planes = colours[row]
+    for index in range(queued - firsts):
+        planes[_later_sample(fragments, index)] = fragments.colour[np.uint32(firsts + index)]
+    at = 0
+    for column in range(window.left, window.right, WIDTH):
+        a, b, c, d = samples = load_samples(layer.slot[row], column * SAMPLES)
+        of_a = of_b = of_c = of_d = load(fragments.colour, at)
+        at += 0 if _is_empty(samples) else WIDTH
+        if lanes.mask((b != a) | (c != a) | (d != a)):
+            of_b = lanes.where(b == a, of_a, load(planes[1], column))
+            of_c = lanes.where(c == a, of_a, lanes.where(c == b, of_b, load(planes[2], column)))
+            of_d = lanes.where(d == b, of_b, lanes.where(d == c, of_c, load(planes[3], column)))
+            of_d = lanes.where(d == a, of_a, of_d)
+        shaded = of_a, of_b, of_c, of_d
+        for sample in range(SAMPLES):
+            empty = load(behind[row, sample], column) if behind.size else lanes.ints(0)
+            store(planes[sample], column, lanes.where(samples[sample] != 0, shaded[sample], empty))
+
+
+@inline_kernel
+def _is_empty(samples: tuple[Lanes, ...]) -> bool:
+    return lanes.mask(samples[0] | samples[1] | samples[2] | samples[3] != 0) == 0
+
+
+@inline_kernel
+def _later_sample(fragments: Struct, index: int) -> tuple[int, int]:
+    """Return the sample's number and the column of one of the fragments after the first ones."""
+    return divmod(np.uint32(fragments.later_sample[index]), np.uint32(_PER_SAMPLE))
