@@ -55,10 +55,14 @@ class Episode:
     # Each camera's view before each step, kept only for a fault that may show an earlier one.
     _past_views: dict[str, list[CameraView]]
 
-    def __init__(self, spec: EpisodeSpec, rig: Rig | None = None) -> None:
-        """Begin the episode, on `rig` if one of this task can be used again."""
+    def __init__(self, spec: EpisodeSpec, rig: Rig | None = None, *, narrows: bool = True) -> None:
+        """Begin the episode, on `rig` if one of this task can be used again.
+
+        Without `narrows` it is slower, and has the last bits that release 0.1 gave.
+        """
         self.spec = spec
         self.rig = rig or Rig(load_scene(spec.key.suite, spec.key.task))
+        self.rig.narrows = narrows
         self.goal_checker = GoalChecker(self.rig)
         self._hooks = by_hook(spec.faults)
         self._times_s = step_times_s(spec.faults)
@@ -192,7 +196,7 @@ class Episode:
         rig, spec, settings, state = self.rig, self.spec, self.spec.settings, self.spec.state
         fixtures = np.array(list(spec.fixtures.values())).tobytes()
         settling = settings.settle_steps, settings.settle_gripper, settings.collider
-        key = rig.scene, spec.key.start, fixtures, settling
+        key = rig.scene, spec.key.start, fixtures, settling, rig.narrows
         if is_shared and (settled := _SETTLED.get(key)):
             checkpoint, rig.buffers.sample[:], rig.buffers.poses[:], self.burner_lit = settled
             mujoco.mj_resetData(rig.model, rig.data)

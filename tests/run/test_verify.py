@@ -10,7 +10,7 @@ import libero_rig
 from benchmarks import synthetic
 from libero_rig import InputError, RigError
 from libero_rig.conditions import Condition
-from libero_rig.episode import begin_episode
+from libero_rig.episode import Episode, begin_episode
 from libero_rig.faults import Ladders, load_ladders
 from libero_rig.faults.control import ActionFrame, ActuationGain
 from libero_rig.faults.rigfile import load_rig
@@ -417,3 +417,12 @@ def test_replay_chooses_the_mildest_failure_that_fits(tmp_path):
     assert choose_episodes(folder, 1, axis="base_pose", level=1)[0].success
     with pytest.raises(InputError, match="doesn't hold task 3"):
         choose_episodes(folder, 1, task=3)
+
+
+def test_an_episode_with_the_first_releases_rounding_repeats_bit_for_bit(monkeypatch):
+    now = short()
+    monkeypatch.setattr(f"{__name__}.begin_episode", lambda spec: Episode(spec, narrows=False))
+    earlier = short()
+    assert not np.array_equal(now[1].checkpoints, earlier[1].checkpoints)
+    assert check(*now) == Finding("exact")
+    assert check(*earlier) == Finding("exact", narrows=False)

@@ -14,19 +14,35 @@ from libero_rig._support.physics import mujoco
 _LIBRARY = ctypes.CDLL(str(next(Path(mujoco.__file__).parent.glob("libmujoco.*"))))
 
 
-def _stage(name: str) -> Any:
-    """Bind a C function of (model, data) by name, since Numba won't cache code with a pointer."""
+def _function(name: str, *arguments: types.Type) -> Any:
+    """Bind a C function by name, since Numba won't cache code with a pointer."""
     llvmlite.binding.add_symbol(name, ctypes.cast(getattr(_LIBRARY, name), ctypes.c_void_p).value)
-    return types.ExternalFunction(name, types.void(types.intp, types.intp))
+    return types.ExternalFunction(name, types.void(*arguments))
+
+
+def _stage(name: str) -> Any:
+    """Bind a C function of (model, data)."""
+    return _function(name, types.intp, types.intp)
 
 
 step1 = _stage("mj_step1")
 step2 = _stage("mj_step2")
+checkPos = _stage("mj_checkPos")
+checkVel = _stage("mj_checkVel")
+kinematics = _stage("mj_kinematics")
+comPos = _stage("mj_comPos")
+crb = _stage("mj_crb")
+factorM = _stage("mj_factorM")
+collision = _stage("mj_collision")
+transmission = _stage("mj_transmission")
+projectConstraint = _stage("mj_projectConstraint")
+fwdVelocity = _stage("mj_fwdVelocity")
 fwdActuation = _stage("mj_fwdActuation")
 fwdAcceleration = _stage("mj_fwdAcceleration")
 fwdConstraint = _stage("mj_fwdConstraint")
 makeConstraint = _stage("mj_makeConstraint")
 referenceConstraint = _stage("mj_referenceConstraint")
+local2Global = _function("mj_local2Global", types.intp, *[types.uintp] * 4, types.intc, types.uint8)
 
 # The fields of mjContact that we touch, at their places in MuJoCo 3.2.7.
 CONTACT = np.dtype(
@@ -35,6 +51,20 @@ CONTACT = np.dtype(
         "formats": [("f8", 5), ("i4", 2)],
         "offsets": [112, 532],
         "itemsize": 576,
+    }
+)
+# Likewise the single numbers of mjModel, with those of its options and statistics.
+HEADER = np.dtype(
+    {
+        "nv": ("i4", 4),
+        "ngeom": ("i4", 36),
+        "o_margin": ("f8", 480),
+        "integrator": ("i4", 584),
+        "jacobian": ("i4", 592),
+        "solver": ("i4", 596),
+        "noslip_iterations": ("i4", 608),
+        "disableflags": ("i4", 616),
+        "meaninertia": ("f8", 1272),
     }
 )
 # In mjData, counted from `energy`, whose address the Python bindings do reveal.
@@ -58,6 +88,8 @@ class Engine(NamedTuple):
     xpos: np.ndarray
     xquat: np.ndarray
     xmat: np.ndarray
+    geom_xpos: np.ndarray
+    geom_xmat: np.ndarray
     site_xpos: np.ndarray
     site_xmat: np.ndarray
     solver_niter: np.ndarray
@@ -67,6 +99,8 @@ class Engine(NamedTuple):
     warning_counts: np.ndarray
     contact_count: np.ndarray
     contacts: np.ndarray
+    # One record, which is the model's own memory.
+    header: np.ndarray
 
 
 def bind(model: mujoco.MjModel, data: mujoco.MjData) -> Engine:
@@ -76,13 +110,20 @@ def bind(model: mujoco.MjModel, data: mujoco.MjData) -> Engine:
     return Engine(
         model=model._address,
         data=data._address,
-        **{name: getattr(data, name) for name in Engine._fields[2:] if hasattr(data, name)},
+        **arrays_of(data, Engine),
         ctrl_range=model.actuator_ctrlrange,
         solver_gradients=data.solver.gradient,
         warning_counts=data.warning.number,
         contact_count=_view(energy + _NCON_OFFSET, np.dtype("i4"), 1),
         contacts=_view(arena, CONTACT, model.narena // CONTACT.itemsize),
+        header=_view(model._address, HEADER, 1),
     )
+
+
+def arrays_of(owner: mujoco.MjModel | mujoco.MjData, fields: type[NamedTuple]) -> dict[str, Any]:
+    """Return those of a model's or its data's arrays that a named tuple has fields for."""
+    found = {name: getattr(owner, name, None) for name in fields._fields}
+    return {name: array for name, array in found.items() if isinstance(array, np.ndarray)}
 
 
 def _view(address: int, dtype: np.dtype, count: int) -> np.ndarray:

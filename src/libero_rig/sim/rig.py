@@ -11,6 +11,8 @@ from libero_rig._support.physics import mujoco
 from libero_rig.sim import engine
 from libero_rig.sim.controller import ARM, JOINTS, MEMORY, STROKE_S, SUBSTEP_HZ
 from libero_rig.sim.drivetrain import make_drivetrain
+from libero_rig.sim.narrowing import make_narrowing
+from libero_rig.sim.proximity import make_proximity
 from libero_rig.sim.readings import offset_joints
 from libero_rig.sim.resting import make_rest
 from libero_rig.sim.stepping import SAMPLE, StepBuffers, advance
@@ -57,15 +59,16 @@ class Rig:
         self.fingertip_friction = 1.0
         # Whether a checkpoint ends with where each motor is within its play.
         self.has_loose_gears = False
+        # Whether the solver leaves out held trees. Release 0.1 didn't, and so rounded otherwise.
+        self.narrows = True
         self.buffers = StepBuffers(
-            engine=engine.bind(model, self.data),
+            **self._views(),
             arm=np.zeros(1, ARM),
             memory=np.zeros(1, MEMORY),
             drive=make_drivetrain(model),
             sample=np.zeros(1, SAMPLE),
             poses=np.zeros((model.nbody, 12)),
             is_fingertip=np.zeros(model.ngeom, bool),
-            rest=make_rest(model),
             last_ctrl=np.zeros(model.nu),
         )
         self.buffers.is_fingertip[[model.geom(name).id for name in PADS + FINGERS]] = True
@@ -76,16 +79,24 @@ class Rig:
         arm["rest_pose"] = scene.description.default_pose_rad
 
     def __getstate__(self) -> dict[str, Any]:
-        # The engine's addresses and views belong to this model and data alone.
-        return vars(self) | {"buffers": self.buffers._asdict() | {"engine": None}}
+        views = dict.fromkeys(("engine", "rest", "narrowed", "near"))
+        return vars(self) | {"buffers": self.buffers._asdict() | views}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         # Copied, because Ray unpickles arrays as read-only.
         self.loop, parts = copy.deepcopy((state["loop"], state["buffers"]))
-        parts["engine"] = engine.bind(self.model, self.data)
-        parts["rest"] = parts["rest"]._replace(body_type=self.model.body_contype)
-        self.buffers = StepBuffers(**parts)
+        self.buffers = StepBuffers(**parts | self._views())
+
+    def _views(self) -> dict[str, Any]:
+        """Return the buffers that belong to this model and data alone, and outlive no step."""
+        model, data, rest = self.model, self.data, make_rest(self.model)
+        return {
+            "engine": engine.bind(model, data),
+            "rest": rest,
+            "narrowed": make_narrowing(model, data, rest),
+            "near": make_proximity(model),
+        }
 
     @property
     def base(self) -> Any:
@@ -188,4 +199,5 @@ class Rig:
         loop = self.loop
         command = action, absolute, substeps, loop.command_map
         mechanism = float(loop.stroke_s), loop.encoder_offsets_rad, float(loop.backlash_rad)
-        return advance(self.buffers, *command, errors, self.fingertip_friction, *mechanism)
+        friction = self.fingertip_friction
+        return advance(self.buffers, *command, errors, friction, *mechanism, self.narrows)

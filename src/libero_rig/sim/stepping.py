@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from libero_rig._support.compiled import inline_kernel, kernel
+from libero_rig._support.spinning import await_python, leave_python
 from libero_rig.sim import algebra as la
-from libero_rig.sim import controller, drivetrain, resting
+from libero_rig.sim import controller, drivetrain, narrowing, proximity, resting
 from libero_rig.sim import engine as mj
 from libero_rig.sim.controller import JOINTS
 from libero_rig.sim.controller import SUBSTEP_HZ as SUBSTEP_HZ
@@ -42,6 +43,8 @@ class StepBuffers(NamedTuple):
     poses: np.ndarray
     is_fingertip: np.ndarray
     rest: resting.RestingState
+    narrowed: narrowing.Narrowing
+    near: proximity.Proximity
     last_ctrl: np.ndarray
 
 
@@ -57,19 +60,27 @@ def advance(
     stroke_s: float,
     encoder_offsets_rad: np.ndarray,
     backlash_rad: float,
+    narrows: bool,
 ) -> bool:
     """Run one command, and return whether the simulation stayed sound.
 
     `feedback_errors` has a row of six for each substep, or none. With no substeps, this samples
     the state as it stands, as stock does on loading a start.
     """
+    leave_python()
     engine, arm, memory, rest = buffers.engine, buffers.arm[0], buffers.memory[0], buffers.rest
     drive, misreads = buffers.drive[0], backlash_rad > 0
     for offset in encoder_offsets_rad:
         misreads |= offset != 0
     for substep in range(substeps):
         is_holding = 0 < substep < substeps - 1
-        _find_contacts(buffers, is_holding, fingertip_friction)
+        if is_holding:
+            has_released = _find_moving_contacts(buffers)
+            if narrows and (has_released or substep == 1):
+                narrowing.narrow(engine, buffers.narrowed, rest)
+            _prepare_moving_trees(buffers, fingertip_friction)
+        else:
+            _prepare_all_trees(buffers, fingertip_friction)
         la.copy(buffers.last_ctrl, engine.ctrl)
         if not arm.skip_measurement:
             controller.measure(engine, arm)
@@ -90,14 +101,16 @@ def advance(
         mj.step2(engine.model, engine.data)
         if substep == 0:
             resting.hold_still_trees(engine, rest)
+            proximity.begin(engine, buffers.near)
         elif is_holding:
             resting.put_back_held(engine, rest)
-        if has_warned(engine):
+        if substep >= substeps - 2 or has_warned(engine):
+            narrowing.widen(engine, buffers.narrowed)
             resting.release_all(engine, rest)
+        if has_warned(engine):
+            await_python()
             return False
         # Stock's sensors fire after the last substep but one.
-        if substep == substeps - 2:
-            resting.release_all(engine, rest)
         if substep == substeps - 2 + arm.sample_shift:
             # The sample is of the arm as it truly is.
             if misreads:
@@ -108,17 +121,45 @@ def advance(
         _take_sample(buffers)
     la.copy(buffers.sample[0].controller_pos, engine.site_xpos[arm.grip_site])
     la.copy(buffers.sample[0].controller_mat, engine.site_xmat[arm.grip_site])
+    await_python()
     return True
 
 
 @inline_kernel
-def _find_contacts(buffers: StepBuffers, is_holding: bool, fingertip_friction: float) -> None:
+def _prepare_all_trees(buffers: StepBuffers, fingertip_friction: float) -> None:
+    """Run the first half of a substep, which ends where the torques are needed."""
     engine = buffers.engine
     mj.step1(engine.model, engine.data)
-    while is_holding and resting.release_touched(engine, buffers.rest):
-        mj.step1(engine.model, engine.data)
-    if fingertip_friction != 1:
-        _scale_friction(engine, buffers.is_fingertip, fingertip_friction)
+    if _scale_friction(engine, buffers.is_fingertip, fingertip_friction):
+        mj.makeConstraint(engine.model, engine.data)
+        mj.referenceConstraint(engine.model, engine.data)
+
+
+@inline_kernel
+def _find_moving_contacts(buffers: StepBuffers) -> bool:
+    """Find the contacts of all that moves or is touched, and return whether a tree was released."""
+    engine, has_released = buffers.engine, False
+    mj.checkPos(engine.model, engine.data)
+    mj.checkVel(engine.model, engine.data)
+    while True:
+        proximity.find_contacts(engine, buffers.near)
+        if not resting.release_touched(engine, buffers.rest):
+            return has_released
+        has_released = True
+
+
+@inline_kernel
+def _prepare_moving_trees(buffers: StepBuffers, fingertip_friction: float) -> None:
+    """Run the remaining stages of mj_step1, less the cameras, lights, sensors and energies."""
+    model, data = buffers.engine.model, buffers.engine.data
+    _scale_friction(buffers.engine, buffers.is_fingertip, fingertip_friction)
+    mj.comPos(model, data)
+    mj.crb(model, data)
+    mj.factorM(model, data)
+    mj.makeConstraint(model, data)
+    mj.transmission(model, data)
+    mj.projectConstraint(model, data)
+    mj.fwdVelocity(model, data)
 
 
 @inline_kernel
@@ -162,15 +203,16 @@ def _take_sample(buffers: StepBuffers) -> None:
 
 
 @inline_kernel
-def _scale_friction(engine: Engine, is_fingertip: np.ndarray, factor: float) -> None:
-    """Scale each fingertip contact's friction, since it takes the larger of its two geoms'."""
-    touching = False
-    for index in range(engine.contact_count[0]):
+def _scale_friction(engine: Engine, is_fingertip: np.ndarray, factor: float) -> bool:
+    """Scale each fingertip contact's friction, and return whether any changed.
+
+    Scaling the geoms' would not do, since a contact takes the larger of its two.
+    """
+    has_changed = False
+    for index in range(engine.contact_count[0] if factor != 1 else 0):
         contact = engine.contacts[index]
         if is_fingertip[contact.geom[0]] or is_fingertip[contact.geom[1]]:
-            touching = True
+            has_changed = True
             for direction in range(len(contact.friction)):
                 contact.friction[direction] *= factor
-    if touching:
-        mj.makeConstraint(engine.model, engine.data)
-        mj.referenceConstraint(engine.model, engine.data)
+    return has_changed

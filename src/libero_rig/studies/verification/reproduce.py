@@ -42,6 +42,8 @@ class Finding(NamedTuple):
     event: Event | None = None
     # Of an unreproduced one: whether its actions do reach its outcome from a nudged start.
     within_reach: bool = False
+    # What to begin an `Episode` with, for the actions to take the path that was judged.
+    narrows: bool = True
 
     @property
     def confirmed(self) -> bool:
@@ -56,16 +58,18 @@ class _Ending(NamedTuple):
 
 def reproduce(episode: Episode, trace: Trace, claim: Event | None) -> Finding:
     """Run a trace's actions in an episode that has just begun, and judge the claimed ending."""
+    if _repeats(episode, trace, claim):
+        return Finding("exact", event=claim)
+    if _repeats(Episode(episode.spec, episode.rig, narrows=False), trace, claim):
+        return Finding("exact", event=claim, narrows=False)
+
+    episode = Episode(episode.spec, episode.rig)
     steps, start = trace.checkpoint_steps, episode.checkpoint()
     stretches = list(zip([0, *steps], steps, strict=False))
     claims = [*[None] * (len(steps) - 1), claim]
     stored = list(map(_Ending, claims, trace.checkpoints))
     found = [_run(episode, trace.actions[begin:end]) for begin, end in stretches]
     event = next((ending.event for ending in found if ending.event), None)
-    same_bits = np.array_equal([f.checkpoint for f in found], trace.checkpoints, equal_nan=True)
-    if same_bits and event == claim:
-        return Finding("exact", event=event)
-
     origins, gauge = [start, *trace.checkpoints], _Gauge(episode)
     for (begin, end), origin, ours, theirs in zip(stretches, origins, found, stored, strict=False):
         if ours.event == theirs.event and (gauge.gaps(ours, theirs) <= CALM_GAP).all():
@@ -77,6 +81,17 @@ def reproduce(episode: Episode, trace: Trace, claim: Event | None) -> Finding:
     nudged = _nudged(episode, start, trace.actions, 0, START_NUDGES)
     within_reach = any(_same_outcome(ending.event, claim) for ending in nudged)
     return Finding("unreproduced", _contrast(claim, event, steps[-1]), event, within_reach)
+
+
+def _repeats(episode: Episode, trace: Trace, claim: Event | None) -> bool:
+    """Return whether the actions give each stored state and the ending, bit for bit."""
+    event, steps = None, trace.checkpoint_steps
+    for begin, end, stored in zip([0, *steps], steps, trace.checkpoints, strict=False):
+        ending = _run(episode, trace.actions[begin:end])
+        if not np.array_equal(ending.checkpoint, stored, equal_nan=True):
+            return False
+        event = event or ending.event
+    return event == claim
 
 
 def _same_outcome(one: Event | None, other: Event | None) -> bool:

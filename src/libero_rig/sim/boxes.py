@@ -1,0 +1,179 @@
+"""Boxes that hold a body's geoms, along the axes of the body, and the gap between two of them.
+
+A box is six numbers: its centre, and then its half sizes.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from libero_rig._support.compiled import inline_kernel
+from libero_rig._support.physics import mujoco
+from libero_rig.sim import algebra as la
+from libero_rig.sim import engine as mj
+from libero_rig.sim.engine import Engine
+
+PLANE, BOX, MESH = (int(getattr(mujoco.mjtGeom, f"mjGEOM_{n}")) for n in ("PLANE", "BOX", "MESH"))
+# Stands for no end, and still leaves the face of a plane exact to 1e-7 m.
+FAR_M = 1e8
+
+# One body's origin and axes, in the frame of another.
+Pose = tuple[la.Triple, la.Matrix]
+
+
+class Shapes(NamedTuple):
+    """The model's arrays of these names, which say where each geom is and what it fills."""
+
+    body_geomadr: np.ndarray
+    body_geomnum: np.ndarray
+    geom_type: np.ndarray
+    geom_size: np.ndarray
+    geom_pos: np.ndarray
+    geom_quat: np.ndarray
+    geom_sameframe: np.ndarray
+    geom_margin: np.ndarray
+    geom_dataid: np.ndarray
+    mesh_vertadr: np.ndarray
+    mesh_vertnum: np.ndarray
+    mesh_vert: np.ndarray
+    mesh_graphadr: np.ndarray
+    mesh_graph: np.ndarray
+
+
+def shapes_of(model: mujoco.MjModel) -> Shapes:
+    """Return views of a model's shapes."""
+    return Shapes(**mj.arrays_of(model, Shapes))
+
+
+@inline_kernel
+def geoms_of(shapes: Shapes, body: int) -> range:
+    """Return the indices of a body's geoms."""
+    return range(shapes.body_geomadr[body], shapes.body_geomadr[body] + shapes.body_geomnum[body])
+
+
+@inline_kernel
+def place_geoms(engine: Engine, shapes: Shapes, body: int) -> None:
+    """Work out where a body's geoms are in the world, as mj_kinematics does for all."""
+    for geom in geoms_of(shapes, body):
+        mj.local2Global(
+            engine.data,
+            engine.geom_xpos[geom].ctypes.data,
+            engine.geom_xmat[geom].ctypes.data,
+            shapes.geom_pos[geom].ctypes.data,
+            shapes.geom_quat[geom].ctypes.data,
+            body,
+            shapes.geom_sameframe[geom],
+        )
+
+
+@inline_kernel
+def fit(
+    engine: Engine, shapes: Shapes, body: int, geom_boxes: np.ndarray, body_box: np.ndarray
+) -> None:
+    """Fit a box to each of a body's geoms, with its margin, and one to them all.
+
+    It reads the poses in the data, since MuJoCo ignores `geom_pos` where `geom_sameframe` says so.
+    """
+    low, high = (FAR_M, FAR_M, FAR_M), (-FAR_M, -FAR_M, -FAR_M)
+    for geom in geoms_of(shapes, body):
+        origin, axes = _seen_from(engine, body, engine.geom_xpos[geom], engine.geom_xmat[geom])
+        own_low, own_high = _corners(shapes, geom, axes)
+        margin_m = max(shapes.geom_margin[geom], engine.header[0].o_margin, 0.0)
+        own_low = la.subtract(la.add(origin, own_low), (margin_m, margin_m, margin_m))
+        own_high = la.add(la.add(origin, own_high), (margin_m, margin_m, margin_m))
+        _put_box(geom_boxes[geom], own_low, own_high)
+        low, high = _least(low, own_low), _most(high, own_high)
+    _put_box(body_box, low, high)
+
+
+@inline_kernel
+def reach_m(box: np.ndarray) -> float:
+    """Return how far a box's furthest corner is from the origin."""
+    corner = la.add(_absolute(la.triple(box, 0)), la.triple(box, 3))
+    return math.sqrt(la.dot(corner, corner))
+
+
+@inline_kernel
+def relative_pose(engine: Engine, a: int, b: int) -> Pose:
+    """Return the pose of body `b` in the frame of body `a`."""
+    return _seen_from(engine, a, engine.xpos[b], engine.xmat[b])
+
+
+@inline_kernel
+def gap_m(a: np.ndarray, b: np.ndarray, pose: Pose) -> float:
+    """Return the widest gap along any axis of two boxes, where `pose` is that of b's body."""
+    origin, axes = pose
+    half_a, half_b, back = la.triple(a, 3), la.triple(b, 3), la.transpose(axes)
+    offset = la.subtract(la.add(origin, la.transform(axes, la.triple(b, 0))), la.triple(a, 0))
+    along_a = la.subtract(_absolute(offset), la.add(half_a, _spread(axes, half_b)))
+    offset = la.transform(back, offset)
+    along_b = la.subtract(_absolute(offset), la.add(half_b, _spread(back, half_a)))
+    return max(_most(along_a, along_b))
+
+
+@inline_kernel
+def _seen_from(engine: Engine, body: int, pos: np.ndarray, mat: np.ndarray) -> Pose:
+    back = la.transpose(la.matrix(engine.xmat[body]))
+    offset = la.subtract(la.triple(pos, 0), la.triple(engine.xpos[body], 0))
+    return la.transform(back, offset), la.multiply(back, la.matrix(mat))
+
+
+@inline_kernel
+def _corners(shapes: Shapes, geom: int, axes: la.Matrix) -> tuple[la.Triple, la.Triple]:
+    """Return how far a geom with these axes reaches from its origin, downward and upward."""
+    kind, half, centre = (
+        shapes.geom_type[geom],
+        la.triple(shapes.geom_size[geom], 0),
+        (0.0, 0.0, 0.0),
+    )
+    if kind == MESH:
+        return _mesh_corners(shapes, shapes.geom_dataid[geom], axes)
+    if kind == PLANE:
+        half, centre = (FAR_M, FAR_M, FAR_M), la.transform(axes, (0.0, 0.0, -FAR_M))
+    elif kind != BOX:
+        # A sphere, capsule, ellipsoid or cylinder reaches no further than the sum of its sizes.
+        half = (sum(half), sum(half), sum(half))
+    return la.subtract(centre, _spread(axes, half)), la.add(centre, _spread(axes, half))
+
+
+@inline_kernel
+def _mesh_corners(shapes: Shapes, mesh: int, axes: la.Matrix) -> tuple[la.Triple, la.Triple]:
+    """A mesh's graph, if it has one, counts its hull's vertices and later lists them."""
+    low, high = (FAR_M, FAR_M, FAR_M), (-FAR_M, -FAR_M, -FAR_M)
+    graph = shapes.mesh_graphadr[mesh]
+    count = shapes.mesh_vertnum[mesh] if graph < 0 else shapes.mesh_graph[graph]
+    for index in range(count):
+        vertex = index if graph < 0 else shapes.mesh_graph[graph + 2 + count + index]
+        point = la.transform(
+            axes, la.triple(shapes.mesh_vert[shapes.mesh_vertadr[mesh] + vertex], 0)
+        )
+        low, high = _least(low, point), _most(high, point)
+    return low, high
+
+
+@inline_kernel
+def _put_box(box: np.ndarray, low: la.Triple, high: la.Triple) -> None:
+    la.put(box, 0, la.scale(la.add(low, high), 0.5))
+    la.put(box, 3, la.scale(la.subtract(high, low), 0.5))
+
+
+@inline_kernel
+def _spread(axes: la.Matrix, half: la.Triple) -> la.Triple:
+    """Return the half sizes of the upright box that holds a turned one."""
+    return la.transform((_absolute(axes[0]), _absolute(axes[1]), _absolute(axes[2])), half)
+
+
+@inline_kernel
+def _absolute(v: la.Triple) -> la.Triple:
+    return abs(v[0]), abs(v[1]), abs(v[2])
+
+
+@inline_kernel
+def _least(a: la.Triple, b: la.Triple) -> la.Triple:
+    return min(a[0], b[0]), min(a[1], b[1]), min(a[2], b[2])
+
+
+@inline_kernel
+def _most(a: la.Triple, b: la.Triple) -> la.Triple:
+    return max(a[0], b[0]), max(a[1], b[1]), max(a[2], b[2])

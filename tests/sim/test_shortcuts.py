@@ -1,0 +1,131 @@
+"""The inner substeps' shortcuts, against the same substeps without them, also on edited models."""
+
+import copy
+
+import mujoco
+import numpy as np
+import pytest
+from scipy.spatial.transform import Rotation
+
+from libero_rig.sim.engine import HEADER
+from libero_rig.sim.rig import GRIP_SITE
+from tests.stock import episode_of
+
+# It comes after other objects, so that narrowing must move its degrees of freedom.
+PLATE = "plate_1_main"
+STEPS = 12
+
+
+def geoms(model, body):
+    return np.flatnonzero(model.geom_bodyid == model.body(body).id)
+
+
+def longer_pads(model, _):
+    for geom in geoms(model, "gripper0_finger_joint1_tip"):
+        model.geom_size[geom] = model.geom_aabb[geom, 3:] = 0.03
+        model.geom_rbound[geom] = 0.06
+        model.bvh_aabb[model.body_bvhadr[model.geom_bodyid[geom]], 3:] = 0.06
+
+
+def fatter_links(model, _):
+    model.mesh_vert *= 1.2
+
+
+def margins(model, _):
+    model.geom_margin[geoms(model, "gripper0_rightfinger")] = 0.02
+    model.body_margin[model.body("gripper0_rightfinger").id] = 0.02
+
+
+def pushed_plate(model, data):
+    data.qfrc_applied[model.body(PLATE).dofadr[0]] = 0.2
+
+
+def pressed_objects(model, data):
+    data.xfrc_applied[model.body_treeid > 0, 2] = -1e-12
+
+
+def option(name, value):
+    return pytest.param(lambda model, _: setattr(model.opt, name, value), id=f"{name}={value}")
+
+
+EDITS = [
+    pytest.param(lambda *_: None, id="none"),
+    margins,
+    pushed_plate,
+    pressed_objects,
+    option("enableflags", int(mujoco.mjtEnableBit.mjENBL_NATIVECCD)),
+    option("integrator", int(mujoco.mjtIntegrator.mjINT_IMPLICITFAST)),
+    option("jacobian", int(mujoco.mjtJacobian.mjJAC_SPARSE)),
+    option("noslip_iterations", 1),
+]
+
+
+@pytest.fixture(scope="module")
+def above_the_plate():
+    """A rig whose plate is at rest, and the absolute command that presses on it."""
+    rig = episode_of("libero_goal", 5, cameras=()).rig
+    turn = Rotation.from_matrix(rig.data.site(GRIP_SITE).xmat.reshape(3, 3)).as_rotvec()
+    press = np.r_[rig.data.body(PLATE).xpos, turn, -1]
+    for _ in range(40):
+        rig.advance(press + [0, 0, 0.05, 0, 0, 0, 0], absolute=True, substeps=25)
+    assert rig.buffers.rest.still[rig.model.body_treeid[rig.model.body(PLATE).id]]
+    return rig, press
+
+
+def edited(rig, edit):
+    rig = copy.deepcopy(rig)
+    edit(rig.model, rig.data)
+    return rig
+
+
+def model_bytes(model):
+    buffer = np.empty(mujoco.mj_sizeModel(model), np.uint8)
+    mujoco.mj_saveModel(model, None, buffer)
+    return buffer.tobytes()
+
+
+def test_the_header_has_mujocos_layout(above_the_plate):
+    rig = copy.deepcopy(above_the_plate[0])
+    model, header = rig.model, rig.buffers.engine.header
+    assert (header["nv"], header["ngeom"]) == (model.nv, model.ngeom)
+    for value, name in enumerate(HEADER.names[2:], 101):
+        setattr(model.stat if name == "meaninertia" else model.opt, name, value)
+        assert header[name] == value
+
+
+# The last two begin deep in contact, where only equal bits stay together.
+@pytest.mark.parametrize("edit", [*EDITS, longer_pads, fatter_links])
+def test_hiding_far_bodies_changes_no_bit_and_leaves_the_model_as_it_was(above_the_plate, edit):
+    rig, press = above_the_plate
+    hiding, plain = edited(rig, edit), edited(rig, edit)
+    # MuJoCo ignores this margin unless a flag is set, but it makes every box hold the whole scene.
+    plain.model.opt.o_margin = 10
+    before = model_bytes(hiding.model)
+    for _ in range(STEPS):
+        assert all(one.advance(press, absolute=True, substeps=25) for one in (hiding, plain))
+        assert np.array_equal(hiding.checkpoint(), plain.checkpoint())
+    assert model_bytes(hiding.model) == before
+    assert np.array_equal(hiding.data.qfrc_applied, edited(rig, edit).data.qfrc_applied)
+
+
+@pytest.mark.parametrize("edit", EDITS)
+def test_a_step_gives_what_as_many_whole_substeps_give(above_the_plate, edit):
+    rig, press = above_the_plate
+    quick, whole = edited(rig, edit), edited(rig, edit)
+    for _ in range(STEPS // 2):
+        quick.advance(press, absolute=True, substeps=25)
+        for _ in range(25):
+            whole.advance(press, absolute=True, substeps=1)
+    plate = rig.model.jnt_qposadr[rig.model.body(PLATE).jntadr[0]] + np.arange(3)
+    assert np.abs(whole.data.qpos - rig.data.qpos)[plate].max() > 1e-6
+    for name in ("qpos", "geom_xpos", "cam_xpos", "subtree_com", "qM"):
+        np.testing.assert_allclose(getattr(quick.data, name), getattr(whole.data, name), atol=1e-8)
+    assert np.array_equal(quick.data.contact.geom, whole.data.contact.geom)
+
+
+def test_a_step_that_diverges_halfway_leaves_the_model_whole(above_the_plate):
+    rig, press = above_the_plate
+    rig, errors = copy.deepcopy(rig), np.zeros((25, 6))
+    before, errors[10] = model_bytes(rig.model), np.nan
+    assert not rig.advance(press, absolute=True, substeps=25, errors=errors)
+    assert model_bytes(rig.model) == before
