@@ -2,11 +2,12 @@
 
 Both sides get the same start and the same 220 actions: `scripted` doing the task, then smooth
 random motion. Stock renders through Mesa on that core. Run it on an idle machine.
+The last rows are of `benchmarks.loops`, which reads both frames at every step, as stock draws them.
 """
 
 import argparse
 
-from benchmarks.timing import Clock, keep_to_one_core
+from benchmarks.timing import ALL_CORES, Clock, keep_to_one_core
 
 keep_to_one_core()
 
@@ -14,12 +15,13 @@ import mujoco
 import numpy as np
 
 import libero_rig
+from benchmarks.loops import IMAGES, LOOPS, SIZE, seconds_through
 from libero_rig import episode
 from libero_rig.suites import CAMERAS, SUITES, Suite
 from tests.stock import IDLE, Stock, episode_of, play_scripted, stock_with_cameras, wander
 
-STEPS, QUERY_EVERY, SIZE = 220, 8, 256
-IMAGES = [f"{camera}_image" for camera in CAMERAS]
+STEPS, QUERY_EVERY = 220, 8
+CORES = {1: "on one core", 2: "with a second core, which stock isn't given"}
 # What is timed, our figure's name and its baseline's.
 COMPARISONS = [
     ("Step, no cameras", "our steps", "stock steps", STEPS),
@@ -35,6 +37,16 @@ COMPARISONS = [
 def workload(suite, task, start):
     actions = play_scripted(episode_of(suite, task, start=start)).actions
     return np.vstack([actions, wander(task, STEPS, upward=0.05)])[:STEPS]
+
+
+def episodes_of(seed, tasks):
+    """Return the suite, task, start and actions of so many episodes from each suite."""
+    random, episodes = np.random.default_rng(seed), []
+    for suite in SUITES:
+        for task in random.choice(Suite.tasks, tasks, replace=False).tolist():
+            start = int(random.integers(49))
+            episodes.append((suite, task, start, workload(suite, task, start)))
+    return episodes
 
 
 def time_ours(clock, suite, task, start, actions):
@@ -100,17 +112,21 @@ def main():
     parser.add_argument("--tasks", type=int, default=1, help="tasks from each suite")
     parser.add_argument("--seed", type=int, default=0, help="picks the tasks and starts")
     arguments = parser.parse_args()
-    random, clocks = np.random.default_rng(arguments.seed), []
-    for suite in SUITES:
-        for task in random.choice(Suite.tasks, arguments.tasks, replace=False).tolist():
-            start, clock = int(random.integers(49)), Clock()
-            actions = workload(suite, task, start)
-            for timer in (time_ours, time_blind_stock, time_tuned_stock, time_stock_loop):
-                timer(clock, suite, task, start, actions)
-            clocks.append(clock)
-            print(f"{suite} {task}: {clock['our episode']:.2f} s to {clock['stock episode']:.1f} s")
+    episodes, clocks = episodes_of(arguments.seed, arguments.tasks), []
+    for suite, task, start, actions in episodes:
+        clocks.append(clock := Clock())
+        for timer in (time_ours, time_blind_stock, time_tuned_stock, time_stock_loop):
+            timer(clock, suite, task, start, actions)
+        print(f"{suite} {task}: {clock['our episode']:.2f} s to {clock['stock episode']:.1f} s")
+    comparisons = list(COMPARISONS)
+    for cores, where in list(CORES.items())[: len(ALL_CORES)]:
+        for loop in LOOPS:
+            label = f"Episode with frames at every step, `{loop}`, {where}"
+            comparisons.append((label, label, "stock episode", 1))
+            for clock, seconds in zip(clocks, seconds_through(loop, cores, episodes), strict=True):
+                clock[label] = seconds
     print("\n| | libero-rig | Baseline | Ratio | Range over tasks |\n|---|---|---|---|---|")
-    for label, ours, theirs, count in COMPARISONS:
+    for label, ours, theirs, count in comparisons:
         times_ms = np.array([[clock[ours], clock[theirs]] for clock in clocks]) * 1000 / count
         (our_ms, their_ms), ratios = times_ms.mean(axis=0), times_ms[:, 1] / times_ms[:, 0]
         print(

@@ -8,12 +8,15 @@ from collections import defaultdict
 from contextlib import contextmanager
 from typing import NamedTuple
 
+# The cores that this process began with. Only Linux can keep a process to some of them.
+ALL_CORES = sorted(os.sched_getaffinity(0)) if sys.platform == "linux" else []
+
 
 def keep_to_one_core():
     """Call it before NumPy or Mesa can start threads."""
     os.environ |= {"LP_NUM_THREADS": "0", "OPENBLAS_NUM_THREADS": "1"}
-    if hasattr(os, "sched_setaffinity"):
-        os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
+    if ALL_CORES:
+        os.sched_setaffinity(0, ALL_CORES[-1:])
 
 
 class Clock(defaultdict):

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from libero_rig._support.gym_support import register_spec
 from libero_rig._support.physics import mujoco
+from libero_rig._support.read_ahead import ReadAhead
 from libero_rig.environment.draws import Draws, Suites, Tasks, tasks_named
 from libero_rig.environment.object_poses import most_objects, observe_objects
 from libero_rig.environment.spaces import action_space, observation_space
@@ -21,6 +22,7 @@ from libero_rig.failures.monitor import Monitor
 from libero_rig.faults import load_ladders
 from libero_rig.faults.rigfile import RigSource, as_plain, load_rig
 from libero_rig.manifest import Manifest
+from libero_rig.observation import Deferred
 from libero_rig.policies.scripted import Teacher
 from libero_rig.render import RENDERERS, ImageSize
 from libero_rig.render.software.renderer import EnvRenderer
@@ -145,6 +147,9 @@ class RigEnv(gymnasium.Env[dict[str, Any], np.ndarray]):
         self.draws, self._training, self.render_mode = draws, training, render_mode
         self._rig = Rig(load_scene(*draws.tasks[0]))
         self._renderer = EnvRenderer() if draws.settings.renderer == "cpu" else None
+        # OpenGL draws one frame at a time.
+        cameras = draws.settings.cameras if self._renderer else ()
+        self._frame_keys, self._read_ahead = [f"{c}_image" for c in cameras], ReadAhead()
         self._episode: Episode | None = None
         self._object_rows = most_objects(draws.tasks) if training.object_poses else 0
         self.action_space = action_space(draws.settings)
@@ -249,6 +254,10 @@ class RigEnv(gymnasium.Env[dict[str, Any], np.ndarray]):
     def observe(self) -> dict[str, Any]:
         """Return the present observation."""
         observation = self.episode.observe()
+        # As a plain dict would give them, which is undrawn.
+        draws = {key: dict.__getitem__(observation, key).result for key in self._frame_keys}
+        for key, draw in self._read_ahead.lazily(draws).items():
+            observation[key] = Deferred(draw)
         observation.update(self.observe_objects())
         return observation
 

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from libero_rig import render
 from libero_rig._support.host import usable_cores
+from libero_rig._support.read_ahead import spare_threads
 from libero_rig._support.threads import Threads
 from libero_rig.camera_observations import camera_keys
 from libero_rig.env import RigEnv, make
@@ -85,6 +86,8 @@ class RigVectorEnv(SyncVectorEnv):
         # Gymnasium 1.1 writes the mode into the metadata that all environments share.
         self.metadata = self.metadata | {"autoreset_mode": autoreset_mode}
         self._threads = Threads(min(threads, self.num_envs))
+        # A single environment's two cameras may use a second core, if that is idle.
+        self._drawing = spare_threads() if self.num_envs == 1 < threads else self._threads
         self._has_begun, self._has_ended = False, np.zeros(self.num_envs, bool)
         tasks, settings = self.envs[0].draws.tasks, self.envs[0].draws.settings
         self._camera_keys = [
@@ -180,7 +183,7 @@ class RigVectorEnv(SyncVectorEnv):
                 batch[key][index] = others[index][key].result()
 
         if self._camera_keys:
-            self._threads.run(draw, len(self._camera_keys) * self.num_envs)
+            self._drawing.run(draw, len(self._camera_keys) * self.num_envs)
         return {key: batch[key] for key in self.observation_space}
 
     def _batched(self, infos: list[Info]) -> Info:

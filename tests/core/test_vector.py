@@ -14,7 +14,6 @@ from gymnasium.vector import AutoresetMode, SyncVectorEnv
 from gymnasium.wrappers.vector import RecordEpisodeStatistics
 
 from libero_rig import InputError, make, make_vec
-from libero_rig._support.threads import Threads
 from libero_rig.render.software.renderer import EnvRenderer
 
 SUITE = "libero_spatial"
@@ -67,6 +66,12 @@ def test_it_gives_what_gymnasiums_own_does(mode):
 def test_the_number_of_threads_changes_no_bit():
     options = SEEING | {"depth": True, "image_size": 32}
     assert alike(*(history(make_vec(SUITE, 3, threads=n, **options)) for n in (1, 3)))
+
+
+def test_one_environment_draws_the_same_with_a_spare_thread():
+    one, two = (make_vec(SUITE, threads=threads, **SEEING) for threads in (1, 2))
+    assert alike(one.reset(seed=0), two.reset(seed=0))
+    assert alike(one.step(actions(1)), pickle.loads(pickle.dumps(two)).step(actions(1)))
 
 
 def test_a_chunk_is_its_steps_and_draws_only_its_end(monkeypatch):
@@ -138,19 +143,6 @@ def test_bad_calls_get_one_line_and_move_nothing():
     envs.step(actions(2, 3))
     with pytest.raises(gymnasium.error.ResetNeeded, match="autoreset is disabled"):
         envs.step(actions(2))
-
-
-def test_jobs_run_at_once_and_another_threads_error_is_raised():
-    threads, both, caller = Threads(2), threading.Barrier(2, timeout=60), threading.get_ident()
-
-    def job(_):
-        both.wait()
-        if threading.get_ident() != caller:
-            raise KeyError
-
-    with pytest.raises(KeyError):
-        threads.run(job, 2)
-    threads.run(lambda _: both.wait(), 2)
 
 
 def test_threads_end_when_the_environments_are_closed_or_dropped():

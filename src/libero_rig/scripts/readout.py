@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from libero_rig._support.read_ahead import ReadAhead
 from libero_rig.camera_observations import FROM_OPENCV, nominal_extrinsics
 from libero_rig.capture import Capture
 from libero_rig.errors import require_name
@@ -14,6 +15,7 @@ from libero_rig.render.software.renderer import EnvRenderer
 from libero_rig.scripts.env import ScriptEnv
 from libero_rig.scripts.objects import OBJECT_KEYS, ROW_SIZE, read_objects
 from libero_rig.scripts.options import image_size
+from libero_rig.sim.readings import read_arm
 
 Images = dict[str, Callable[[], np.ndarray]]
 ARM_KEYS = tuple(
@@ -44,9 +46,11 @@ class Readout:
 
     def __init__(self, env: ScriptEnv) -> None:
         self._env, self._cameras = env, env.options.cameras()
-        # One for each camera, so that they can draw at the same time.
+        # One for each camera, of which a script may have more than a renderer remembers.
         on_cpu = self._cameras if env.settings.renderer == "cpu" else []
         self._renderers = {camera.name: EnvRenderer() for camera in on_cpu}
+        self._frame_keys = [f"{camera.name}_image" for camera in on_cpu]
+        self._read_ahead = ReadAhead()
         model, items = env.rig.model, env.rig.scene.description.items
         self._names = {
             kind: [getattr(model, kind)(index).name for index in range(getattr(model, count))]
@@ -85,7 +89,7 @@ class Readout:
 
     def observe(self) -> tuple[bytes, Images]:
         """Return the floats of an observation and of the controller's pose, and its lazy images."""
-        arm, rig = self._env.episode.observe(), self._env.rig
+        arm, rig = read_arm(self._env.episode.sense()[0]), self._env.rig
         hand = arm["robot0_eef_pos"], arm["robot0_eef_quat"]
         objects = read_objects(self._bodies, rig.buffers.poses, rig.buffers.engine.xquat, *hand)
         controller = arm["robot0_controller_pos"], arm["robot0_controller_mat"]
@@ -126,6 +130,7 @@ class Readout:
                 images[f"{name}_depth"] = partial(self._depth_buffer, capture)
             for kind in segmentations:
                 images[f"{name}_segmentation_{kind}"] = partial(self._segments, capture, kind)
+        images.update(self._read_ahead.lazily({key: images[key] for key in self._frame_keys}))
         return images
 
     def _depth_buffer(self, capture: Capture) -> np.ndarray:

@@ -5,9 +5,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from libero_rig._support.host import usable_cores
 from libero_rig._support.physics import mujoco
-from libero_rig._support.threads import Threads
 from libero_rig.episode import ACTION_SIZE, as_action
 from libero_rig.errors import InputError, require_name
 from libero_rig.scripts import channel, requests
@@ -15,7 +13,7 @@ from libero_rig.scripts.env import ScriptEnv
 from libero_rig.scripts.options import EnvOptions, Unsupported
 from libero_rig.scripts.package import add_suite, ensure_package
 from libero_rig.scripts.readout import Images, Readout
-from libero_rig.suites import CAMERAS, KNOWN_SUITES
+from libero_rig.suites import KNOWN_SUITES
 from libero_rig.tasks.bddl import libero_task_of, load_bddl
 
 if TYPE_CHECKING:
@@ -42,7 +40,6 @@ class Session:
         self._make_env = make_env
         self._envs: dict[int, tuple[ScriptEnv, Readout]] = {}
         self._images: dict[int, Images] = {}
-        self._threads = Threads(min(usable_cores(), len(CAMERAS)))
 
     def answer(self, number: int, request: requests.Request, values: bytes) -> Reply:
         """Carry out a request, or raise `RigError`."""
@@ -82,17 +79,6 @@ class Session:
         if not (draw := self._images.get(observation, {}).get(key)):
             raise InputError(f"There is no image {key!r} of observation {observation}.")
         return draw()
-
-    def _draw_all(self, observation: int, keys: Sequence[str]) -> list[np.ndarray]:
-        """The script only waits meanwhile, so its core draws too."""
-        images: dict[int, np.ndarray] = {}
-
-        def draw(index: int) -> None:
-            images[index] = self._draw(observation, keys[index])
-
-        if keys:
-            self._threads.run(draw, len(keys))
-        return [images[index] for index in range(len(keys))]
 
     def _open(self, number: int, request: requests.Open, random: np.random.RandomState) -> Reply:
         options = EnvOptions.of(request.arguments)
@@ -153,7 +139,7 @@ class Session:
         draws: Sequence[str] = (),
     ) -> Reply:
         values, self._images[number] = readout.observe()
-        reply = _outcome(env, values, self._draw_all(number, draws))
+        reply = _outcome(env, values, [self._draw(number, key) for key in draws])
         if random:
             kind, words, *rest = random.get_state()
             reply.fields["generator"] = [kind, np.asarray(words).tolist(), *rest]
