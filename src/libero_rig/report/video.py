@@ -59,7 +59,8 @@ class EpisodeVideo:
             raise InputError(f"Can't replay {episode}: {reason}. Run `libero-rig verify`.")
         spec = EpisodeSpec.from_json(row.key, trace.setup)
         settings = replace(spec.settings, image_size=size, renderer=renderer)
-        self._episode, self._actions = Episode(replace(spec, settings=settings)), trace.actions
+        self._episode = Episode(replace(spec, settings=settings), narrows=self.finding.narrows)
+        self._actions = trace.actions
         self.steps, self._ending = self.finding.event or (row.steps, "failure")
         condition = NOMINAL if row.axis == NOMINAL else f"{row.axis} level {row.level}"
         self._title = one_line(title or row.variant or condition, 60)
