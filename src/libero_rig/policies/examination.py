@@ -4,6 +4,7 @@ import copy
 import random
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from typing import Any, NamedTuple
 
@@ -118,24 +119,39 @@ class Examiner:
                 self._answers.setdefault(question, []).append(answer)
         return {question: self._answers[question][:count] for question in questions}
 
+    def _sample_in_batches(self, questions: Sequence[Question], count: int) -> Answers:
+        """Do as `_sample` does, but in no order, so that a server may answer a batch at a time."""
+        spec, given = self._policy.spec, self._answers
+        wanted = [(q, repeat) for q in questions for repeat in range(len(given.get(q, ())), count)]
+        if spec.is_served and (at_once := min(spec.batch_size, spec.in_flight)) > 1:
+            for question in questions:
+                self._observation(question)
+            with ThreadPoolExecutor(at_once) as pool:
+                answers = pool.map(lambda pair: self._ask(*pair), wanted)
+                for (question, _), answer in zip(wanted, answers, strict=True):
+                    given.setdefault(question, []).append(answer)
+                    self._heartbeat()
+        return self._sample(questions, count)
+
     def _take_down(self, questions: Sequence[Question]) -> None:
         """`merge` can ask nothing more, and two answers tell little of a policy that samples."""
-        pairs = self._sample(questions, 2).values()
+        pairs = self._sample_in_batches(questions, 2).values()
         if not all(agree(*pair, absolute=self._settings.absolute) for pair in pairs):
-            self._sample(questions, MAX_ANSWERS)
+            self._sample_in_batches(questions, MAX_ANSWERS)
 
     def _differs_from(self, known: Answers) -> bool:
         """Say whether the policy is shown not to be the one that gave these answers."""
         absolute, questions = self._settings.absolute, list(known)[:MAX_QUESTIONS]
         if all(
             any(agree(answer, earlier, absolute=absolute) for earlier in known[question])
-            for question, (answer,) in self._sample(questions[:FEW], 1).items()
+            for question, (answer,) in self._sample_in_batches(questions[:FEW], 1).items()
         ):
             return False
         count = -(-MORE_QUERIES // len(questions))
         # A second, larger sample has to bear the first out. Only a refusal costs that much.
         counts = (max(count, 3), 4 * count)
-        return all(differ(known, self._sample(questions, n), absolute=absolute) for n in counts)
+        samples = (self._sample_in_batches(questions, n) for n in counts)
+        return all(differ(known, sample, absolute=absolute) for sample in samples)
 
     def _require_no_memory(self, tasks: Sequence[TaskId]) -> None:
         """Raise if what the policy answers in one episode depends on the episodes before it."""
