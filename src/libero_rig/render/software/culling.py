@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from libero_rig._support.compiled import Struct, inline_kernel, kernel
+from libero_rig._support.spinning import await_python, leave_python
 from libero_rig.render.software import lanes, layout
 from libero_rig.render.software.clipping import clip_near
 from libero_rig.render.software.geometry import Corners, Vectors, load_vectors, to_eye
@@ -19,7 +20,13 @@ from libero_rig.render.software.layout import (
     Window,
 )
 from libero_rig.render.software.memory import append_flagged, load, prefetch
-from libero_rig.render.software.raster import RasterTarget, clear, empty_bounds, fill_batch
+from libero_rig.render.software.raster import (
+    BlockQueue,
+    RasterTarget,
+    clear,
+    empty_bounds,
+    fill_batch,
+)
 from libero_rig.render.software.triangles import BATCH_PACKETS, project, project_packet
 from libero_rig.sim.algebra import dot
 
@@ -32,9 +39,9 @@ class RasterScratch(NamedTuple):
 
     # The numbers of one part's packets that may show.
     packets: np.ndarray
-    # One `PROJECTED`, and one `BLOCK_QUEUE`.
+    # One `PROJECTED`.
     batch: np.ndarray
-    queue: np.ndarray
+    queue: BlockQueue
 
 
 @kernel
@@ -47,6 +54,7 @@ def rasterise(
     scratch: RasterScratch,
 ) -> None:
     """Fill `layer` within `window` with what lies between two clips. An empty clip passes all."""
+    leave_python()
     clear(layer, window, far_clip)
     target, batch, slots = RasterTarget(layer, near_clip), scratch.batch[0], PACKET
     for index in range(len(seen.parts)):
@@ -67,9 +75,10 @@ def rasterise(
                     drawn = (slots + places) // PACKET
                     layer.packet[drawn] = layer.packet[drawn + 1] = packet
                     places, wanted = _add_packet(seen.lens, window, corners, batch, places, wanted)
-                fill_batch(target, batch, wanted, slots, scratch.queue[0])
+                fill_batch(target, batch, wanted, slots, scratch.queue)
                 slots += places
         layer.part_end[index] = slots
+    await_python()
 
 
 @inline_kernel

@@ -8,6 +8,7 @@ from libero_rig.render.software import layout
 from libero_rig.render.software.compositing import blend, has_tie, stencil
 from libero_rig.render.software.culling import RasterScratch, rasterise, screen_bounds
 from libero_rig.render.software.fragments import FRAGMENTS, STRIP_PX
+from libero_rig.render.software.illumination import CORNERS, LIT_TOGETHER
 from libero_rig.render.software.layout import (
     MAX_PACKETS,
     MAX_SLOTS,
@@ -18,7 +19,7 @@ from libero_rig.render.software.layout import (
 )
 from libero_rig.render.software.lighting import LitTriangles, light_triangles
 from libero_rig.render.software.posing import PosedScene
-from libero_rig.render.software.raster import BLOCK_QUEUE
+from libero_rig.render.software.raster import QUEUED_BLOCKS, BlockQueue
 from libero_rig.render.software.shading import shade
 from libero_rig.render.software.texturing import LOOKUP
 from libero_rig.render.software.triangles import BLOCK, PROJECTED
@@ -58,10 +59,18 @@ class Framebuffer:
         self._mirror_clip = _by_pixel(whole, "f4")
         self._colours, self._reflection, self._tints = (_by_sample(whole) for _ in range(3))
         records = _aligned((MAX_SLOTS, layout.ROW_FLOATS), "f4")
-        self._lit = LitTriangles(records, _aligned(MAX_SLOTS, "i4"), _aligned(MAX_SLOTS, "i4"))
+        self._lit = LitTriangles(
+            records,
+            _aligned(MAX_SLOTS, "i4"),
+            _aligned(MAX_SLOTS, "i4"),
+            _aligned(1, CORNERS),
+            _aligned((2, 3, 3, LIT_TOGETHER), "f4"),
+        )
         self._shading = _aligned(1, FRAGMENTS), _aligned(whole.right * SAMPLES, LOOKUP)
+        blocks = whole.top * whole.right // BLOCK + 2 * QUEUED_BLOCKS
+        queue = BlockQueue(*(_aligned(blocks, dtype) for dtype in ("i4", "f4", "f4", "i4")))
         packets = _aligned(MAX_PACKETS, "i4")
-        self._scratch = RasterScratch(packets, _aligned(1, PROJECTED), _aligned(1, BLOCK_QUEUE))
+        self._scratch = RasterScratch(packets, _aligned(1, PROJECTED), queue)
 
     def rasterise_opaque(self, seen: RenderPass, window: Window) -> Layer:
         """Rasterise the opaque parts, and return the nearest triangle at each sample."""

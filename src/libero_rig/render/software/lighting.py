@@ -5,12 +5,21 @@ from typing import NamedTuple
 import numpy as np
 
 from libero_rig._support.compiled import Struct, inline_kernel, kernel
+from libero_rig._support.spinning import await_python, leave_python
 from libero_rig.render.software import lanes, layout, memory
-from libero_rig.render.software.geometry import Vectors, by_corner, normalise, power, to_eye
+from libero_rig.render.software.geometry import Vectors, by_corner, to_eye
+from libero_rig.render.software.illumination import LIT_TOGETHER, corner_colour, illuminate
 from libero_rig.render.software.lanes import WIDTH, Lanes
 from libero_rig.render.software.layout import PACKET, ROW_FLOATS, SAMPLES, Layer, RenderPass, Window
-from libero_rig.render.software.memory import append_flagged, load, load_rows, store
-from libero_rig.sim.algebra import cross, dot, subtract, transform
+from libero_rig.render.software.memory import (
+    append_flagged,
+    load,
+    load_rows,
+    load_three,
+    store,
+    store_three,
+)
+from libero_rig.sim.algebra import cross, subtract, transform
 
 
 class LitTriangles(NamedTuple):
@@ -19,24 +28,33 @@ class LitTriangles(NamedTuple):
     # Row 0 stands for no triangle.
     records: np.ndarray
     record_of_slot: np.ndarray
-    # Scratch.
+    # Scratch: where the mesh's rows begin, one `CORNERS`, and records' fields by column.
     row_starts: np.ndarray
+    corners: np.ndarray
+    columns: np.ndarray
 
 
 @kernel
 def light_triangles(seen: RenderPass, window: Window, layer: Layer, lit: LitTriangles) -> None:
     """Fill `lit` for the triangles that `layer` shows within `window`."""
+    leave_python()
     _mark_showing(window, layer, layer.part_end[len(seen.parts) - 1], lit)
     records, first_slot = 1, PACKET
     for index in range(len(seen.parts)):
         listed = _list_marked(layer, lit, first_slot, layer.part_end[index], records)
-        for at in range(0, listed, WIDTH):
-            for ahead in range(at + WIDTH, min(at + 2 * WIDTH, listed)):
-                memory.prefetch(seen.parts[index].rows, lit.row_starts[ahead])
-                memory.prefetch(seen.parts[index].rows, lit.row_starts[ahead] + WIDTH)
-            _light_batch(seen, index, lit.row_starts[at:], lit.records, records + at)
+        for first in range(0, listed, LIT_TOGETHER):
+            count = (min(listed - first, LIT_TOGETHER) + WIDTH - 1) & -WIDTH
+            for at in range(0, count, WIDTH):
+                _prefetch_rows(
+                    seen.parts[index], lit.row_starts[first + at + LIT_TOGETHER : listed]
+                )
+                _load_triangles(seen, index, lit.row_starts[first + at :], lit, at)
+            illuminate(seen, seen.parts[index], lit.corners[0], 3 * count)
+            for at in range(0, count, WIDTH):
+                _store_records(seen, index, lit, at, records + first + at)
         records, first_slot = records + listed, layer.part_end[index]
     lit.record_of_slot[0] = 0
+    await_python()
 
 
 @inline_kernel
@@ -74,66 +92,64 @@ def _list_marked(
 
 
 @inline_kernel
-def _light_batch(
-    seen: RenderPass, index: int, starts: np.ndarray, records: np.ndarray, first: int
+def _prefetch_rows(part: Struct, starts: np.ndarray) -> None:
+    for start in starts[:WIDTH]:
+        memory.prefetch(part.rows, start)
+        memory.prefetch(part.rows, start + WIDTH)
+
+
+@inline_kernel
+def _load_triangles(
+    seen: RenderPass, index: int, starts: np.ndarray, lit: LitTriangles, at: int
 ) -> None:
-    part, pose = seen.parts[index], seen.poses[index]
+    """Put sixteen triangles' corners in the eye's frame, and set aside their other fields."""
+    part, pose, corners = seen.parts[index], seen.poses[index], lit.corners[0]
     row = load_rows(part.rows, starts, 0) + load_rows(part.rows, starts, WIDTH)
     (p, q, r), normals = by_corner(row[layout.POSITIONS]), by_corner(row[layout.NORMALS])
-    a, b, c = to_eye(pose, p), to_eye(pose, q), to_eye(pose, r)
+    a, _, _ = points = to_eye(pose, p), to_eye(pose, q), to_eye(pose, r)
+    for corner in range(3):
+        store_three(corners.point, 3 * at + corner * WIDTH, points[corner])
+        store_three(corners.normal, 3 * at + corner * WIDTH, transform(pose, normals[corner]))
     # From the stored corners, whose differences lose nothing to the pose's rounding.
     ab, ac = transform(pose, subtract(q, p)), transform(pose, subtract(r, p))
-    weight_planes = (
-        *_pixel_plane(seen, cross(ab, ac)),
-        *_pixel_plane(seen, cross(ac, a)),
-        *_pixel_plane(seen, cross(a, ab)),
+    planes = (
+        _pixel_plane(seen, cross(ab, ac)),
+        _pixel_plane(seen, cross(ac, a)),
+        _pixel_plane(seen, cross(a, ab)),
     )
+    texcoords = by_corner(row[layout.TEXCOORDS])
+    for corner in range(3):
+        store_three(lit.columns[0, corner], at, planes[corner])
+        store_three(lit.columns[1, corner], at, texcoords[corner])
+
+
+@inline_kernel
+def _store_records(seen: RenderPass, index: int, lit: LitTriangles, at: int, first: int) -> None:
+    part, corners = seen.parts[index], lit.corners[0]
     colours = (
-        *_colour(seen, part, a, transform(pose, normals[0])),
-        *_colour(seen, part, b, transform(pose, normals[1])),
-        *_colour(seen, part, c, transform(pose, normals[2])),
+        *corner_colour(seen, part, corners, 3 * at),
+        *corner_colour(seen, part, corners, 3 * at + WIDTH),
+        *corner_colour(seen, part, corners, 3 * at + 2 * WIDTH),
     )
     textured_part = lanes.floats(index if part.texture else -1)
-    record = (*weight_planes, *colours, *row[layout.TEXCOORDS], textured_part, *row[layout.PADDING])
-    memory.store_rows(records, first * ROW_FLOATS, ROW_FLOATS, record[:WIDTH])
-    memory.store_rows(records, first * ROW_FLOATS + WIDTH, ROW_FLOATS, record[WIDTH:])
+    padding = textured_part, textured_part, textured_part, textured_part
+    record = (
+        *_field(lit.columns[0], at),
+        *colours,
+        *_field(lit.columns[1], at),
+        textured_part,
+        *padding,
+    )
+    memory.store_rows(lit.records, first * ROW_FLOATS, ROW_FLOATS, record[:WIDTH])
+    memory.store_rows(lit.records, first * ROW_FLOATS + WIDTH, ROW_FLOATS, record[WIDTH:])
+
+
+@inline_kernel
+def _field(columns: np.ndarray, at: int) -> tuple[Lanes, ...]:
+    return load_three(columns[0], at) + load_three(columns[1], at) + load_three(columns[2], at)
 
 
 @inline_kernel
 def _pixel_plane(seen: RenderPass, normal: Vectors) -> Vectors:
     """Return the normal's product with the ray through (x, y), as coefficients of x, y and 1."""
     return normal[0], normal[1], normal[2] * -seen.lens.focal_px
-
-
-@inline_kernel
-def _colour(seen: RenderPass, part: Struct, point: Vectors, normal: Vectors) -> Vectors:
-    normal, from_eye = normalise(normal), normalise(point)
-    diffuse, specular = lanes.floats(part.emission), lanes.floats(0.0)
-    for light in seen.lights:
-        to_light, strength = _incidence(light, point)
-        if lanes.mask(strength > 0):
-            facing = dot(normal, to_light)
-            diffuse += strength * (light.ambient + light.diffuse * max(facing, 0.0))
-            if part.specular > 0:
-                halfway = normalise(subtract(to_light, from_eye))
-                gloss = power(dot(normal, halfway), part.shininess)
-                specular += lanes.where(facing > 0, strength * light.specular * gloss, 0.0)
-    shine, diffuse = specular * part.specular, diffuse * seen.tint
-    return (
-        min(diffuse * part.colour[0] + shine, 1.0),
-        min(diffuse * part.colour[1] + shine, 1.0),
-        min(diffuse * part.colour[2] + shine, 1.0),
-    )
-
-
-@inline_kernel
-def _incidence(light: Struct, point: Vectors) -> tuple[Vectors, Lanes]:
-    """Return the direction to a light, and the share of it that reaches the point."""
-    zero = lanes.floats(0.0)
-    backward = zero - light.direction[0], zero - light.direction[1], zero - light.direction[2]
-    if not light.is_spot:
-        return backward, zero + 1.0
-    position = zero + light.position[0], zero + light.position[1], zero + light.position[2]
-    to_light = normalise(subtract(position, point))
-    on_axis = dot(to_light, backward)
-    return to_light, lanes.where(on_axis >= light.cos_cutoff, power(on_axis, light.exponent), 0.0)

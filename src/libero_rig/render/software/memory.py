@@ -88,6 +88,12 @@ def prefetch(builder: Any, source: Any, index: Any) -> None:
 
 
 @inline_kernel
+def load_three(rows: np.ndarray, index: int) -> tuple[Lanes, Lanes, Lanes]:
+    """Return sixteen vectors from an array's three rows, beginning at the column `index`."""
+    return load(rows[0], index), load(rows[1], index), load(rows[2], index)
+
+
+@inline_kernel
 def store_three(rows: np.ndarray, index: int, values: tuple[Lanes, Lanes, Lanes]) -> None:
     """Write sixteen vectors to an array's three rows, beginning at the column `index`."""
     store(rows[0], index, values[0])

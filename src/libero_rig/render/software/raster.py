@@ -14,15 +14,22 @@ from libero_rig.render.software.geometry import Vectors
 from libero_rig.render.software.lanes import WIDTH, Lanes
 from libero_rig.render.software.layout import SAMPLES, Layer, Window
 from libero_rig.render.software.memory import load, store
-from libero_rig.render.software.triangles import BATCH_TRIANGLES, BLOCK, inset, sample_offset
+from libero_rig.render.software.triangles import BLOCK, inset, sample_offset
 
-# A triangle with more blocks in its box is filled row by row, and only between its edges.
-MOST_QUEUED_BLOCKS = 64
-_QUEUED = BATCH_TRIANGLES * MOST_QUEUED_BLOCKS + WIDTH
-# For each block to fill, its triangle's place in the batch and its first pixel.
-BLOCK_QUEUE = np.dtype(
-    [("place", "i4", _QUEUED), ("column", "i4", _QUEUED), ("row", "i4", _QUEUED)]
-)
+# Of a triangle with more blocks in its box, only those between its edges are queued.
+MOST_BOX_BLOCKS = 32
+# The queue is emptied when it is this long, which fits the nearest cache.
+QUEUED_BLOCKS = 512
+
+
+class BlockQueue(NamedTuple):
+    """The blocks to fill. There must be room for a whole frame's, and twice QUEUED_BLOCKS more."""
+
+    # Its triangle's place in the batch, its first pixel and its first sample's index.
+    place: np.ndarray
+    x: np.ndarray
+    y: np.ndarray
+    at: np.ndarray
 
 
 class RasterTarget(NamedTuple):
@@ -30,15 +37,6 @@ class RasterTarget(NamedTuple):
 
     layer: Layer
     near_clip: np.ndarray
-
-
-class Triangle(NamedTuple):
-    """One triangle of a batch; see `PROJECTED`."""
-
-    x: Vectors
-    y: Vectors
-    depth_plane: Vectors
-    slot: int
 
 
 @inline_kernel
@@ -66,103 +64,104 @@ def empty_bounds(layer: Layer, window: Window) -> Window:
 
 @inline_kernel
 def fill_batch(
-    target: RasterTarget, batch: Struct, wanted: int, first_slot: int, queue: Struct
+    target: RasterTarget, batch: Struct, wanted: int, first_slot: int, queue: BlockQueue
 ) -> None:
     """Fill the batch's first `wanted` triangles, in order: of two equally near, the later shows."""
-    queued = 0
+    queued, width = 0, target.layer.slot.shape[1]
     for index in range(wanted):
         place = np.uint32(batch.wanted[index])
-        if batch.blocks[place] * batch.rows[place] <= MOST_QUEUED_BLOCKS:
-            queued = _queue_blocks(batch, place, queue, queued)
+        if batch.blocks[place] * batch.rows[place] <= MOST_BOX_BLOCKS:
+            queued = _queue_box(batch, place, width, queue, queued)
         else:
-            _fill_queued(target, batch, first_slot, queue, queued)
-            _fill_rows(target, batch, first_slot, place)
+            queued = _queue_spans(batch, place, width, queue, queued)
+        if queued >= QUEUED_BLOCKS or index == wanted - 1:
+            for block in range(queued):
+                _fill_block(target, batch, first_slot, queue, block)
             queued = 0
-    _fill_queued(target, batch, first_slot, queue, queued)
 
 
 @inline_kernel
-def _queue_blocks(batch: Struct, place: int, queue: Struct, queued: int) -> int:
+def _put(queue: BlockQueue, index: int, place: int, block: Lanes, row: Lanes, width: int) -> None:
+    store(queue.place, index, lanes.ints(place))
+    store(queue.x, index, lanes.floats(block * BLOCK))
+    store(queue.y, index, lanes.floats(row))
+    store(queue.at, index, (row * width + block * BLOCK) * SAMPLES)
+
+
+@inline_kernel
+def _queue_box(batch: Struct, place: int, width: int, queue: BlockQueue, queued: int) -> int:
     across, count = batch.blocks[place], batch.blocks[place] * batch.rows[place]
     for first in range(0, count, WIDTH):
         number = lanes.numbers() + first
         up = lanes.ints(lanes.floats(number) / across)
-        store(
-            queue.column, queued + first, (number - up * across + batch.first_block[place]) * BLOCK
-        )
-        store(queue.row, queued + first, up + batch.first_row[place])
-        store(queue.place, queued + first, lanes.ints(place))
+        block, row = batch.first_block[place] + number - up * across, batch.first_row[place] + up
+        _put(queue, queued + first, place, block, row, width)
     return queued + count
 
 
 @inline_kernel
-def _fill_queued(
-    target: RasterTarget, batch: Struct, first_slot: int, queue: Struct, queued: int
+def _queue_spans(batch: Struct, place: int, width: int, queue: BlockQueue, queued: int) -> int:
+    end_row = batch.first_row[place] + batch.rows[place]
+    for first_row in range(batch.first_row[place], end_row, WIDTH):
+        firsts, counts = _spans(batch, place, first_row)
+        for up in range(min(WIDTH, end_row - first_row)):
+            blocks, count = lanes.lane(firsts, up) + lanes.numbers(), lanes.lane(counts, up)
+            for first in range(0, max(count, 1), WIDTH):
+                _put(
+                    queue, queued + first, place, blocks + first, lanes.ints(first_row + up), width
+                )
+            queued += count
+    return queued
+
+
+@inline_kernel
+def _spans(batch: Struct, place: int, first_row: int) -> tuple[Lanes, Lanes]:
+    """Return, for sixteen rows, the first block that may be inside a triangle, and how many may."""
+    left = lanes.floats(batch.first_block[place] * BLOCK)
+    right = left + (batch.blocks[place] * BLOCK - 0.5)
+    first, last = left, right
+    for start in range(3):
+        # In double precision, since a corner that was cut can lie a million pixels away.
+        x, y = np.float64(batch.x[start, place]), np.float64(batch.y[start, place])
+        rise = batch.y[(start + 1) % 3, place] - y
+        run = (batch.x[(start + 1) % 3, place] - x) / rise
+        crossing = x + (first_row - y) * run + lanes.floats(lanes.numbers()) * run
+        rises = lanes.floats(rise)
+        first = max(lanes.where(rises < 0, crossing + min(run, 0.0) - 0.5, left), first)
+        last = min(lanes.where(rises > 0, crossing + max(run, 0.0) + 0.5, right), last)
+    first_block = lanes.ints(min(first, right) * (1 / BLOCK))
+    last_block = lanes.ints(max(last, left) * (1 / BLOCK))
+    return first_block, lanes.where(first <= last, last_block - first_block + 1, 0)
+
+
+@inline_kernel
+def _fill_block(
+    target: RasterTarget, batch: Struct, first_slot: int, queue: BlockQueue, index: int
 ) -> None:
-    for at in range(queued):
-        triangle = _triangle(batch, first_slot, np.uint32(queue.place[at]))
-        _fill_block(target, triangle, queue.column[at], queue.row[at])
+    layer, place, at = target.layer, np.uint32(queue.place[index]), queue.at[index]
+    offset_x, offset_y = sample_offset(lanes.numbers() & 3)
+    x, y = offset_x + (lanes.numbers() >> 2) + queue.x[index], offset_y + queue.y[index]
+    (x0, x1, x2), (y0, y1, y2) = _three(batch.x, place), _three(batch.y, place)
+    at_origin, slope_x, slope_y = _three(batch.depth_plane, place)
+    is_outside = inset((x0 - x, x1 - x, x2 - x), (y0 - y, y1 - y, y2 - y)) < 0
+    inverse_depth = lanes.where(is_outside, -1.0, max(at_origin + slope_y * y + slope_x * x, -1.0))
+    if target.near_clip.size:
+        is_behind = inverse_depth < load(target.near_clip, at)
+        inverse_depth = lanes.where(is_behind, inverse_depth, -1.0)
+    before = load(layer.inverse_depth, at)
+    wins = inverse_depth >= before
+    # Floats that are not negative are in the order of their bits.
+    nearest = max(lanes.bits_of(inverse_depth), lanes.bits_of(before))
+    store(layer.inverse_depth, at, lanes.from_bits(nearest))
+    store(layer.slot, at, _grown(load(layer.slot, at), first_slot + np.intp(place), wins))
 
 
 @inline_kernel
-def _fill_rows(target: RasterTarget, batch: Struct, first_slot: int, place: int) -> None:
-    triangle, left = _triangle(batch, first_slot, place), batch.first_block[place] * BLOCK
-    right = left + batch.blocks[place] * BLOCK - 1
-    for row in range(batch.first_row[place], batch.first_row[place] + batch.rows[place]):
-        first, last = _span(triangle, row, left, right)
-        for column in range(first & -BLOCK, last + 1, BLOCK):
-            _fill_block(target, triangle, column, row)
-
-
-@inline_kernel
-def _triangle(batch: Struct, first_slot: int, place: int) -> Triangle:
-    x, y, plane = _three(batch.x, place), _three(batch.y, place), _three(batch.depth_plane, place)
-    return Triangle(x, y, plane, first_slot + np.intp(place))
+def _grown(before: Lanes, larger: Lanes, flags: Lanes) -> Lanes:
+    """Take `larger` where flagged. `where` would be a masked store, which is slow to read back."""
+    return max(lanes.where(flags, larger, 0), before)
 
 
 @inline_kernel
 def _three(field: np.ndarray, place: int) -> Vectors:
     return field[0, place], field[1, place], field[2, place]
-
-
-@inline_kernel
-def _fill_block(target: RasterTarget, triangle: Triangle, column: int, row: int) -> None:
-    (x0, x1, x2), (y0, y1, y2), (at_origin, slope_x, slope_y), slot = triangle
-    offset_x, offset_y = sample_offset(lanes.numbers() & 3)
-    x = offset_x + (lanes.numbers() >> 2) + lanes.floats(lanes.ints(column))
-    y = offset_y + lanes.floats(lanes.ints(row))
-    inverse_depth = at_origin + slope_y * y + slope_x * x
-    layer = target.layer
-    at = (row * layer.slot.shape[1] + column) * SAMPLES
-    if target.near_clip.size:
-        is_behind = inverse_depth < load(target.near_clip, at)
-        inverse_depth = lanes.where(is_behind, inverse_depth, -1.0)
-    inside = inset((x0 - x, x1 - x, x2 - x), (y0 - y, y1 - y, y2 - y))
-    before = load(layer.inverse_depth, at)
-    wins = min(inside, inverse_depth - before) >= 0
-    # Floats that are not negative are in the order of their bits.
-    nearest = _grown(lanes.bits_of(before), lanes.bits_of(inverse_depth), wins)
-    store(layer.inverse_depth, at, lanes.from_bits(nearest))
-    store(layer.slot, at, _grown(load(layer.slot, at), slot, wins))
-
-
-@inline_kernel
-def _grown(before: Lanes, larger: Lanes, flags: Lanes) -> Lanes:
-    """Take `larger` where flagged. `where` would be a masked store, slow on AMD before Zen 4."""
-    return max(lanes.where(flags, larger, 0), before)
-
-
-@inline_kernel
-def _span(triangle: Triangle, row: int, left: int, right: int) -> tuple[int, int]:
-    """Return the first and last pixels of a row that may be inside the triangle."""
-    first, last = float(left), float(right)
-    for start, end in ((0, 1), (1, 2), (2, 0)):
-        x, y = np.float64(triangle.x[start]), np.float64(triangle.y[start])
-        rise = triangle.y[end] - y
-        run = (triangle.x[end] - x) / rise
-        below = x + (row - y) * run
-        if rise < 0:
-            first = max(first, below + min(run, 0.0) - 0.5)
-        elif rise > 0:
-            last = min(last, below + max(run, 0.0) + 0.5)
-    return int(min(first, right + 4.0)), int(max(last, left - 4.0))

@@ -137,13 +137,14 @@ class EnvRenderer(SoftwareRenderer):
     """One environment's renderer, which draws while those of other threads do.
 
     It remembers only its own frames, which differ least from its next. A copy remembers none.
+    Those that take turns share one set of buffers, which suits many threads on one core.
     """
 
     _most_frames = 2 * len(CAMERAS)
-    _shared_buffers = _ThreadsFramebuffers()
+    _threads_buffers, _common_buffers = _ThreadsFramebuffers(), _Framebuffers()
 
-    def __init__(self) -> None:
-        super().__init__(self._shared_buffers)
+    def __init__(self, *, takes_turns: bool = False) -> None:
+        super().__init__(self._common_buffers if takes_turns else self._threads_buffers)
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
         return EnvRenderer, ()

@@ -7,6 +7,7 @@ another, so that the CPU waits for many triangles' records, or many texels, at o
 import numpy as np
 
 from libero_rig._support.compiled import Struct, inline_kernel, kernel
+from libero_rig._support.spinning import await_python, leave_python
 from libero_rig.render.software import lanes, layout, memory
 from libero_rig.render.software.fragments import queue_fragments, spread_colours
 from libero_rig.render.software.geometry import Corners, Vectors, by_corner
@@ -33,8 +34,11 @@ def shade(
     colours: np.ndarray,
 ) -> None:
     """Fill `colours` in `window`. A sample with no triangle is as in `behind`, or else black."""
+    leave_python()
     fragments, lookups = scratch[0][0], scratch[1]
     for row in range(window.bottom, window.top):
+        if behind.size:
+            _prefetch_row(behind[row], window)
         firsts, queued = queue_fragments(window, layer.slot[row], fragments)
         for at in range(0, queued, WIDTH):
             _find_records(lit, fragments, at)
@@ -48,6 +52,14 @@ def shade(
         for at in range(0, queued, WIDTH):
             _modulate(fragments, at)
         spread_colours(window, layer, row, fragments, firsts, queued, behind, colours)
+    await_python()
+
+
+@inline_kernel
+def _prefetch_row(colours: np.ndarray, window: Window) -> None:
+    for sample in range(layout.SAMPLES):
+        for column in range(window.left, window.right, WIDTH):
+            memory.prefetch(colours[sample], column)
 
 
 @inline_kernel
