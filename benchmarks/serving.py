@@ -56,13 +56,19 @@ def server(protocol, delay_s, batch_size, log, cores=None):
             process.kill()
 
 
-def rate_of(policy, log, tasks=TASKS, **options):
-    """From the first batch to the last, which leaves out only starting the workers."""
+def rates_of(policy, log, tasks=TASKS, **options):
+    """Return the rate from the first batch to the last, and that while episodes were running.
+
+    The first leaves out only starting the workers. The second also leaves out the few questions
+    that identify the policy, before and after a run of any length.
+    """
     chosen = {"suite": SUITE, "task": range(tasks), "axis": "nominal", "starts": STARTS}
-    libero_rig.evaluate(policy, name="n", max_seconds=EPISODE_S, **chosen, **options)
+    rows = libero_rig.evaluate(policy, name="n", max_seconds=EPISODE_S, **chosen, **options).rows
     times = np.fromfile(log)
     log.unlink()
-    return np.count_nonzero(times < times.max()) / np.ptp(times)
+    began, ended = min(r.finished_at - r.wall_s for r in rows), max(r.finished_at for r in rows)
+    spans = times, times[(began < times) & (times < ended)]
+    return np.array([np.count_nonzero(span < span.max()) / np.ptp(span) for span in spans])
 
 
 def main():
@@ -75,17 +81,19 @@ def main():
     os.sched_setaffinity(0, cores - servers_cores or cores)
     with tempfile.TemporaryDirectory() as folder:
         log = Path(folder, "queries")
-        alone = rate_of(stand_in.in_worker, log, arguments={"log": str(log)})
-        print(f"The simulator alone: {alone:.1f} queries a second, of 8 steps and 2 frames each.")
+        alone = rates_of(stand_in.in_worker, log, arguments={"log": str(log)})
+        print("Queries a second, of 8 steps and 2 frames: in all, and while episodes run.")
+        print(f"The simulator alone: {alone[0]:.1f} and {alone[1]:.1f}.")
         for name in options.cases:
             case = CASES[name]
             capacity, tasks = case.batch_size / case.delay_s, TASKS if case.batch_size > 1 else 1
             with server(*case[:3], log, servers_cores) as url:
-                rate = rate_of(case.policy, log, tasks, server=url, arguments=case.arguments)
-            share = rate / min(capacity, alone)
-            print(f"{name}: capacity {capacity:.0f}, reached {rate:.1f}, {share:.0%}", flush=True)
-            missed |= share < TARGET
-    sys.exit(f"Under {TARGET:.0%}." if missed else 0)
+                rates = rates_of(case.policy, log, tasks, server=url, arguments=case.arguments)
+            shares = rates / np.minimum(capacity, alone)
+            reached = " and ".join(map("{:.1f} ({:.0%})".format, rates, shares))
+            print(f"{name}: capacity {capacity:.0f}, reached {reached}.", flush=True)
+            missed |= shares[1] < TARGET
+    sys.exit(f"Under {TARGET:.0%} while episodes ran." if missed else 0)
 
 
 if __name__ == "__main__":

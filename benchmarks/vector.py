@@ -28,19 +28,24 @@ STOCK_STEPS, RESETS = 24, 25
 ACTIONS = np.stack([wander(index, 240, upward=0.05) for index in range(ENVS)])
 
 
-def ours(count, every, size):
-    return make_vec(TASK[0], count, TASK[1], rig=RIG, cameras=bool(every), image_size=size)
+def ours(count, every, size, threads=None):
+    options = {"rig": RIG, "cameras": bool(every), "image_size": size, "threads": threads}
+    return make_vec(TASK[0], count, TASK[1], **options)
 
 
 def our_rates(every, steps, size):
-    """Steps a second of `make`, and of `make_vec` with one and with eight, on the same episodes."""
+    """Steps a second of `make`, and of `make_vec` with one and with eight, on the same episodes.
+
+    One environment is timed on one thread, and then with a second to draw a camera, as `make` has.
+    """
     options = {"rig": RIG, "cameras": bool(every), "image_size": size, "fresh": True}
     plain = [make(*TASK, **options) for _ in range(ENVS)]
-    ones, eight, clock = [ours(1, every, size) for _ in plain], ours(ENVS, every, size), Clock()
+    ones = {threads: [ours(1, every, size, threads) for _ in plain] for threads in (1, CORES)}
+    eight, clock = ours(ENVS, every, size), Clock()
     eight.reset(seed=0)
     for index in range(ENVS):
-        plain[index].reset(seed=index)
-        ones[index].reset(seed=index)
+        for env in (plain[index], ones[1][index], ones[CORES][index]):
+            env.reset(seed=index)
     # They take turns, so that a change in the machine's speed strikes them alike.
     for block in np.split(ACTIONS[:, :steps], steps // 24, axis=1):
         calls = np.split(block, 24 // CHUNK, axis=1) if every == CHUNK else block.swapaxes(0, 1)
@@ -48,10 +53,11 @@ def our_rates(every, steps, size):
             for index, env in enumerate(plain):
                 for call in calls:
                     dict((env.step_chunk if every == CHUNK else env.step)(call[index])[0])
-        with clock("one"):
-            for index, envs in enumerate(ones):
-                for call in calls:
-                    envs.step(call[index : index + 1])
+        for threads, each in ones.items():
+            with clock(threads):
+                for index, envs in enumerate(each):
+                    for call in calls:
+                        envs.step(call[index : index + 1])
         with clock("eight"):
             for call in calls:
                 eight.step(call)
@@ -132,14 +138,13 @@ def main():
     print_memory(size)
     print_resets(size)
     rates = [our_rates(every, steps, size) for _, every, steps in LOADS]
-    print("\n| Frames | `make` | `make_vec`, one | `make_vec`, eight | Stock | Eight over stock |")
-    print("|---|---|---|---|---|---|")
-    for (name, *_), (plain, one, eight), stock in zip(LOADS, rates, stock_rates(size), strict=True):
-        ratios = f"{eight / one:.2f}× one, {eight / plain:.2f}× `make`"
-        print(
-            f"| {name} | {plain:,.0f} | {one:,.0f} | {eight:,.0f} ({ratios}) | {stock:.0f} "
-            f"| {eight / stock:.0f}× |"
-        )
+    print(
+        "\n| Frames | `make` | One, on a core | One, on two | Eight | Stock "
+        f"| Eight over one on a core | Eight over stock |\n|---|{'--:|' * 7}"
+    )
+    for (name, *_), own, stock in zip(LOADS, rates, stock_rates(size), strict=True):
+        cells = " | ".join(f"{rate:,.0f}" for rate in (*own, stock))
+        print(f"| {name} | {cells} | {own[-1] / own[1]:.2f}× | {own[-1] / stock:.0f}× |")
 
 
 if __name__ == "__main__":

@@ -17,6 +17,7 @@ import numpy as np
 from filelock import FileLock
 
 from libero_rig import render
+from libero_rig._support.computing import computing
 from libero_rig._support.plain import short_digest
 from libero_rig.effect import require_effect
 from libero_rig.episode import Episode, begin_episode
@@ -38,6 +39,7 @@ from libero_rig.tasks.scene import prepare_scenes
 
 # A fast policy's actions are sent to the coordinator this often, and a slow one's at every query.
 NOTE_EVERY_S = 0.02
+_thread = threading.local()
 
 # Makes a variant of a policy, which shares its loaded model.
 Alter = Callable[[Policy], Policy]
@@ -114,7 +116,8 @@ class Player:
         policy = self._ready([turn.spec.key.task_id], turn.spec.settings, turn.alter)
         with self._lock:
             self._episode_lock = self._episode_lock or self._check_own_copy(turn)
-        with self._episode_lock:
+        # Only a server's session says when it waits, so that another episode may begin.
+        with self._episode_lock, computing() if policy.spec.is_served else contextlib.nullcontext():
             heartbeat()
             try:
                 yield policy
@@ -189,10 +192,21 @@ class Recording:
         return Record(row._replace(digest=trace.digest(row)), trace.pack(), platform)
 
 
+def _own_renderer() -> render.Renderer:
+    """An episode's next frame differs far less from its own last than from another episode's."""
+    from libero_rig.render.software.renderer import EnvRenderer
+
+    if not hasattr(_thread, "renderer"):
+        _thread.renderer = EnvRenderer(takes_turns=True)
+    return _thread.renderer
+
+
 def play_turn(policy: Policy, turn: Turn) -> Record:
     """Play one try of an episode, and return what is stored of it."""
     recording, sent = Recording(turn.spec), len(turn.earlier)
     episode = recording.episode
+    if turn.is_shared and turn.spec.settings.renderer == "cpu":
+        episode.renderer = _own_renderer()
     # A built-in policy takes the same actions in a retry without being held to them.
     due = math.inf if policy.spec.is_built_in else 0.0
 

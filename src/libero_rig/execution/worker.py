@@ -10,10 +10,14 @@ from collections.abc import Callable, Iterator
 from queue import SimpleQueue
 from typing import Any, NamedTuple
 
+from libero_rig._support.computing import wait_for_lull
 from libero_rig.errors import InputError, RigError
 from libero_rig.policies.base import PolicyError
 
 STDERR = 2
+# Long enough for the item that was taken last to say that it is computing.
+JOIN_AFTER_S = 0.002
+LOOK_EVERY_S = 0.05
 
 
 class Parcel(NamedTuple):
@@ -23,7 +27,7 @@ class Parcel(NamedTuple):
     # Both are pickled. The function is called with the worker's context and the item.
     function: bytes
     item: bytes
-    # How many items this worker is to run at once.
+    # How many items this worker may run at once.
     threads: int
     # How long the item may go between two heartbeats.
     timeout_s: float | None
@@ -53,11 +57,12 @@ _timer_lock = threading.Lock()
 
 def heartbeat() -> None:
     """Say that this thread's item is making progress. Its timeout counts from the first call."""
-    thread = threading.get_ident()
+    if (thread := threading.get_ident()) not in _busy:
+        return
     is_first = thread not in _heartbeats
     _heartbeats[thread] = time.monotonic()
     # Now, since the item may hang before the watching thread has looked at it.
-    if is_first and thread in _busy and _busy[thread][0].timeout_s:
+    if is_first and _busy[thread][0].timeout_s:
         _set_last_resort()
 
 
@@ -69,10 +74,22 @@ def send_note(note: Any) -> None:
 
 
 def serve(context: bytes, inbox: Inbox, send: Send) -> None:
-    """Work until told to stop, on this thread first: GPU libraries keep settings by thread."""
+    """Work until told to stop, on this thread first: GPU libraries keep settings by thread.
+
+    A further thread joins only when the core would otherwise idle. Each costs memory, and pushes
+    the others' data out of the cache.
+    """
     load, lock = functools.lru_cache(8)(pickle.loads), threading.Lock()
     load_context = functools.cache(lambda: pickle.loads(context))
-    threads = [threading.current_thread()]
+    # Each thread that has been started, and each of those that has taken an item.
+    started, working = {threading.current_thread()}, set[threading.Thread]()
+
+    def join() -> None:
+        time.sleep(JOIN_AFTER_S)
+        # The last few begin together, or the very last would run with nothing to fill its waits.
+        while inbox.qsize() > len(working) and not wait_for_lull(LOOK_EVERY_S):
+            pass
+        work()
 
     def work() -> None:
         thread = threading.get_ident()
@@ -81,9 +98,10 @@ def serve(context: bytes, inbox: Inbox, send: Send) -> None:
             try:
                 with lock:
                     loaded = load_context()
-                    while len(threads) < parcel.threads:
-                        threads.append(threading.Thread(target=work, daemon=True))
-                        threads[-1].start()
+                    working.add(threading.current_thread())
+                    if len(working) == len(started) < parcel.threads:
+                        started.add(spare := threading.Thread(target=join, daemon=True))
+                        spare.start()
                 if parcel.timeout_s:
                     _start_watching()
                 result = load(parcel.function)(loaded, pickle.loads(parcel.item))

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from libero_rig._support.computing import waiting
 from libero_rig._support.progress import status
 from libero_rig.errors import InputError
 from libero_rig.policies import launcher
@@ -206,6 +207,7 @@ class ServedPolicy(Policy):
         exclusive = greeting.exclusive if chosen is None else chosen
         return ServerInfo(server.url, suites, greeting, greeting.about, exclusive, batch_size)
 
+    @waiting()
     def begin(self, task: TaskInfo) -> ServerSession:
         servers = self.serving(task.suite)
         if not servers:

@@ -11,6 +11,7 @@ from typing import Any, ClassVar
 import msgspec
 import numpy as np
 
+from libero_rig._support.computing import waiting
 from libero_rig.errors import RigError
 from libero_rig.policies.base import Actor, PolicyError, TaskInfo
 from libero_rig.policies.served.conversion import build_request, take_rows, to_commands
@@ -98,7 +99,7 @@ class ServerSession(Actor):
             for key in self.profile.states:
                 request[key][: len(self._last_pose)] = self._last_pose
         began = time.monotonic()
-        with self.explained():
+        with self.explained(), waiting():
             rows = take_rows(self.query(request), self.profile.actions, self.profile.options.steps)
         self._answered = True
         note_alive(self.url, time.monotonic() - began)
@@ -107,7 +108,7 @@ class ServerSession(Actor):
         return to_commands(rows, self.profile.actions)
 
     def close(self) -> None:
-        with contextlib.suppress(*LINK_ERRORS):
+        with contextlib.suppress(*LINK_ERRORS), waiting():
             self.held.close()
 
     @contextlib.contextmanager
