@@ -30,7 +30,8 @@ class HangUpError(ConnectionError):
 def encode_array(array: np.ndarray) -> dict[Any, Any]:
     """Return an array as openpi and vla-eval send one."""
     layout = {"dtype": array.dtype.str, "shape": array.shape}
-    return {"__ndarray__": True, "data": array.tobytes(), **layout}
+    # MessagePack takes the view as bytes, which saves a copy of every frame.
+    return {"__ndarray__": True, "data": np.ascontiguousarray(array).data, **layout}
 
 
 class WebSocket:
@@ -67,7 +68,8 @@ class WebSocket:
 
     def receive(self, kind: Any = Any) -> Any:
         """Return the next message as a `kind`. A text message is the server's error report."""
-        self._talk_until(self.has_message)
+        if not self.has_message():
+            self._talk_until(self.has_message)
         frames = [self._frames.popleft()]
         while not frames[-1].fin:
             frames.append(self._frames.popleft())
@@ -167,5 +169,7 @@ class WebSocket:
             raise ConnectionError(failure)
 
     def _flush(self) -> None:
-        if data := b"".join(self._protocol.data_to_send()):
+        # Only the first holds images, which joining would copy once more.
+        pieces = self._protocol.data_to_send()
+        for data in filter(None, (*pieces[:1], b"".join(pieces[1:]))):
             self._socket.sendall(data)
