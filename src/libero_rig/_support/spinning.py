@@ -84,6 +84,12 @@ def await_helper(is_busy: np.ndarray, most_ns: int) -> None:
     await_python()
 
 
+def load_kernels() -> None:
+    """Load the two waits now. A helper would hold Numba's lock while its caller may fork."""
+    for wait in (await_work, await_helper):
+        wait(np.zeros(1, bool), 0)
+
+
 @inline_kernel
 def _spin_while(values: Any, index: int, value: bool, most_ns: int) -> bool:
     """Return whether the value changed in time."""

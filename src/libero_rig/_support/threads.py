@@ -69,6 +69,8 @@ class Threads:
             raise batch.failures.pop(0)
 
     def _start(self) -> None:
+        if self.count > 1:
+            spinning.load_kernels()
         self._process, self._helpers = os.getpid(), [*map(_Helper, range(1, self.count))]
         # It ends the helpers, when it is called or when this object is dropped.
         self.close = weakref.finalize(self, _dismiss, self._helpers)

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, NoReturn
 import msgspec
 import numpy as np
 
+from libero_rig._support import spinning
 from libero_rig._support.text import one_line
 from libero_rig.episode import Episode
 from libero_rig.errors import InputError, RigError
@@ -58,6 +59,7 @@ def warm_up() -> None:
                 dict(Episode(Manifest().spec(EpisodeKey(*task, NOMINAL, 0, 0), settings)).observe())
             break
     read_objects(np.empty(0, int), np.empty((0, 12)), np.empty((0, 4)), np.empty(3), np.empty(4))
+    spinning.load_kernels()
 
 
 class Simulator:
