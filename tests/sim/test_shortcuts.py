@@ -67,7 +67,7 @@ def above_the_plate():
     turn = Rotation.from_matrix(rig.data.site(GRIP_SITE).xmat.reshape(3, 3)).as_rotvec()
     press = np.r_[rig.data.body(PLATE).xpos, turn, -1]
     for _ in range(40):
-        rig.advance(press + [0, 0, 0.05, 0, 0, 0, 0], absolute=True, substeps=25)
+        rig.advance(press + np.eye(7)[2] * 0.05, absolute=True, substeps=25)
     assert rig.buffers.rest.still[rig.model.body_treeid[rig.model.body(PLATE).id]]
     return rig, press
 
