@@ -17,7 +17,7 @@ from libero_rig.faults.base import CAMERA_HOOKS, Moment, steps_per_second
 from libero_rig.faults.hooks import NoActionYet, acting, by_hook, through
 from libero_rig.faults.onset import Onsets, step_times_s
 from libero_rig.observation import Observation
-from libero_rig.render import CameraView, ImageSize, Renderer, checked_image_size
+from libero_rig.render import CameraView, ImageSize, Renderer
 from libero_rig.sim.engine import use_collider
 from libero_rig.sim.goal import GoalChecker
 from libero_rig.sim.readings import read_arm
@@ -105,7 +105,8 @@ class Episode:
         for camera, views in self._past_views.items():
             views.append(self.view(camera))
         self.actions.append(action)
-        if np.isfinite(action).all():
+        # In plain Python: with the cache that a step leaves, each NumPy function costs 10 µs.
+        if all(map(math.isfinite, action.tolist())):
             self._run(action, now)
         else:
             self.flag = "nan_action"
@@ -139,7 +140,7 @@ class Episode:
         Any camera of the scene will do, but faults of the pipeline act only on the rig's two.
         """
         settings, past = self.spec.settings, self._past_views.get(camera)
-        size = settings.image_size if size is None else checked_image_size(size)
+        size = settings.image_size if size is None else size
         views, faults = [*(past or ()), self.view(camera)], {} if past is None else self._hooks
         drawn_by = renderer or self.renderer or settings.renderer
         return Capture(drawn_by, size, views, faults, self.now(camera))
@@ -229,7 +230,8 @@ class Episode:
             for fault in acting(faults, now):
                 fault.on_feedback(errors, now)
             errors = errors if errors.any() else NO_ERRORS
-        self._advance(action.clip(-MAX_COMMAND, MAX_COMMAND), absolute, substeps, errors)
+        clipped = [min(max(value, -MAX_COMMAND), MAX_COMMAND) for value in action.tolist()]
+        self._advance(np.array(clipped, float), absolute, substeps, errors)
 
     def _advance(
         self, action: np.ndarray, absolute: bool, substeps: int, errors: np.ndarray

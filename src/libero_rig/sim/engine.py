@@ -42,6 +42,7 @@ fwdAcceleration = _stage("mj_fwdAcceleration")
 fwdConstraint = _stage("mj_fwdConstraint")
 makeConstraint = _stage("mj_makeConstraint")
 referenceConstraint = _stage("mj_referenceConstraint")
+quat2Mat = _function("mju_quat2Mat", types.uintp, types.uintp)
 local2Global = _function("mj_local2Global", types.intp, *[types.uintp] * 4, types.intc, types.uint8)
 
 # The fields of mjContact that we touch, at their places in MuJoCo 3.2.7.

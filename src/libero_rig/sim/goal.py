@@ -1,6 +1,8 @@
 """Whether a task's goal holds, by stock LIBERO's rules."""
 
 import math
+import operator
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -24,6 +26,7 @@ class GoalChecker:
         self._description = rig.scene.description
         items, self._burners = self._description.items, self._description.burners
         self._positions = {name: rig.data.body(item.body).xpos for name, item in items.items()}
+        self._site, self._joint = cache(rig.data.site), cache(rig.data.joint)
         self._geom_masks: dict[str, np.ndarray] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -46,26 +49,35 @@ class GoalChecker:
         match predicate:
             case OnObject():
                 return self._is_on_object(predicate)
+            case OnRegion() | InRegion() if self._is_far_from_region(predicate):
+                return False
             case OnRegion():
                 return self._is_on_region(predicate)
             case InRegion():
                 return self._is_in_region(predicate)
             case JointWithin():
                 for joint in (predicate.joint, *predicate.others):
-                    if predicate.lowest < self._data.joint(joint).qpos.item() < predicate.highest:
+                    if predicate.lowest < self._joint(joint).qpos.item() < predicate.highest:
                         return True
                 return False
             case Above():
                 base_m = self._data.body(predicate.support).xpos[2]
                 return bool(self._positions[predicate.item][2] - base_m >= predicate.height_m)
 
+    def _is_far_from_region(self, predicate: OnRegion | InRegion) -> bool:
+        """Most steps need only this test, which is several times quicker than the exact ones."""
+        item, centre = self._positions[predicate.item], self._site(predicate.region).xpos
+        reach_m = math.hypot(*predicate.half_size_m) + ON_REGION_BAND_M[1]
+        return math.dist(item.tolist(), centre.tolist()) > reach_m
+
     def _is_on_object(self, predicate: OnObject) -> bool:
-        x, y, z = (self._positions[predicate.item] - self._positions[predicate.base]).tolist()
+        item, base = self._positions[predicate.item], self._positions[predicate.base]
+        x, y, z = map(operator.sub, item.tolist(), base.tolist())
         is_above = z >= 0 and math.hypot(x, y) < MAX_OFF_CENTRE_M
         return is_above and self._touches(predicate.item, predicate.base)
 
     def _is_on_region(self, predicate: OnRegion) -> bool:
-        site = self._data.site(predicate.region)
+        site = self._site(predicate.region)
         # Stock multiplies by the site's matrix where its transpose is meant; so must we.
         x, y, z = site.xmat.reshape(3, 3) @ (self._positions[predicate.item] - site.xpos)
         half_x, half_y, half_z = predicate.half_size_m
@@ -75,7 +87,7 @@ class GoalChecker:
         return predicate.owner is None or self._touches(predicate.item, predicate.owner)
 
     def _is_in_region(self, predicate: InRegion) -> bool:
-        site = self._data.site(predicate.region)
+        site = self._site(predicate.region)
         half_x, half_y, half_z = np.abs(site.xmat.reshape(3, 3) @ predicate.half_size_m).tolist()
         x, y, z = (self._positions[predicate.item] - site.xpos).tolist()
         return abs(x) < half_x and abs(y) < half_y and -half_z - IN_REGION_SLACK_M < z < half_z

@@ -4,6 +4,9 @@ import math
 
 import numpy as np
 
+from libero_rig._support.compiled import kernel
+from libero_rig.sim import algebra as la
+from libero_rig.sim import engine as mj
 from libero_rig.sim.controller import JOINTS
 from libero_rig.sim.rotations import compose, quat_about, rotate, rotate_columns
 
@@ -32,6 +35,15 @@ def read_arm(sample: np.void | np.ndarray) -> dict[str, np.ndarray]:
     state["robot0_controller_mat"] = sample["controller_mat"]
     # Arrays of their own, so that nothing else of the sample travels with them.
     return {key: value.copy() for key, value in state.items()}
+
+
+@kernel
+def mount(body: np.ndarray, position: np.ndarray, quat: np.ndarray, pose: np.ndarray) -> None:
+    """Fill in the pose of what is fixed to a body. A pose is a position, then a rotation matrix."""
+    turn = la.matrix(body[3:])
+    la.put(pose, 0, la.add(la.transform(turn, la.triple(position, 0)), la.triple(body, 0)))
+    mj.quat2Mat(pose[3:].ctypes.data, quat.ctypes.data)
+    la.put_matrix(pose[3:], la.multiply(turn, la.matrix(pose[3:])))
 
 
 def offset_joints(sample: np.void, offsets_rad: np.ndarray) -> None:

@@ -13,7 +13,7 @@ from libero_rig.sim.controller import ARM, JOINTS, MEMORY, STROKE_S, SUBSTEP_HZ
 from libero_rig.sim.drivetrain import make_drivetrain
 from libero_rig.sim.narrowing import make_narrowing
 from libero_rig.sim.proximity import make_proximity
-from libero_rig.sim.readings import offset_joints
+from libero_rig.sim.readings import mount, offset_joints
 from libero_rig.sim.resting import make_rest
 from libero_rig.sim.stepping import SAMPLE, StepBuffers, advance
 from libero_rig.suites import NOMINAL_HZ
@@ -165,12 +165,8 @@ class Rig:
     def camera_pose(self, name: str) -> np.ndarray:
         """Return a camera's position, and then its rotation matrix, at the last sample."""
         model, camera, pose = self.model, self.camera_ids[name], np.empty(12)
-        body = self.buffers.poses[model.cam_bodyid[camera]]
-        mujoco.mju_mulMatVec3(pose[:3], body[3:], model.cam_pos[camera])
-        pose[:3] += body[:3]
-        local = np.empty((3, 3))
-        mujoco.mju_quat2Mat(local.reshape(9), model.cam_quat[camera])
-        mujoco.mju_mulMatMat(pose[3:].reshape(3, 3), body[3:].reshape(3, 3), local)
+        body = self.buffers.poses[model.cam_bodyid.item(camera)]
+        mount(body, model.cam_pos[camera], model.cam_quat[camera], pose)
         return pose
 
     @property
