@@ -58,7 +58,7 @@ class Episode:
     def __init__(self, spec: EpisodeSpec, rig: Rig | None = None, *, narrows: bool = True) -> None:
         """Begin the episode, on `rig` if one of this task can be used again.
 
-        Without `narrows` it is slower, and has the last bits that release 0.1 gave.
+        Without `narrows` it is slower, and has the last bits that release 0.1.0 gave.
         """
         self.spec = spec
         self.rig = rig or Rig(load_scene(spec.key.suite, spec.key.task))

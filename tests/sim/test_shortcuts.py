@@ -89,7 +89,8 @@ def test_the_header_has_mujocos_layout(above_the_plate):
     model, header = rig.model, rig.buffers.engine.header
     assert (header["nv"], header["ngeom"]) == (model.nv, model.ngeom)
     for value, name in enumerate(HEADER.names[2:], 101):
-        setattr(model.stat if name == "meaninertia" else model.opt, name, value)
+        owner = {"meaninertia": model.stat, "bvactive": model.vis.global_}.get(name, model.opt)
+        setattr(owner, name, value)
         assert header[name] == value
 
 
@@ -121,6 +122,18 @@ def test_a_step_gives_what_as_many_whole_substeps_give(above_the_plate, edit):
     for name in ("qpos", "geom_xpos", "cam_xpos", "subtree_com", "qM"):
         np.testing.assert_allclose(getattr(quick.data, name), getattr(whole.data, name), atol=1e-8)
     assert np.array_equal(quick.data.contact.geom, whole.data.contact.geom)
+
+
+@pytest.mark.parametrize("install", [mujoco.set_mjcb_control, mujoco.set_mjcb_passive])
+def test_a_callback_finds_the_whole_scene_in_every_substep(above_the_plate, install):
+    rig, press = above_the_plate
+    rig, seen = copy.deepcopy(rig), []
+    install(lambda model, _: seen.append(model.nv))
+    try:
+        rig.advance(press, absolute=True, substeps=25)
+    finally:
+        install(None)
+    assert seen == [rig.model.nv] * 25
 
 
 def test_a_step_that_diverges_halfway_leaves_the_model_whole(above_the_plate):

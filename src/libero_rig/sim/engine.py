@@ -55,19 +55,19 @@ CONTACT = np.dtype(
     }
 )
 # Likewise the single numbers of mjModel, with those of its options and statistics.
-HEADER = np.dtype(
-    {
-        "nv": ("i4", 4),
-        "ngeom": ("i4", 36),
-        "o_margin": ("f8", 480),
-        "integrator": ("i4", 584),
-        "jacobian": ("i4", 592),
-        "solver": ("i4", 596),
-        "noslip_iterations": ("i4", 608),
-        "disableflags": ("i4", 616),
-        "meaninertia": ("f8", 1272),
-    }
-)
+_HEADER_FIELDS: Any = {
+    "nv": ("i4", 4),
+    "ngeom": ("i4", 36),
+    "o_margin": ("f8", 480),
+    "integrator": ("i4", 584),
+    "jacobian": ("i4", 592),
+    "solver": ("i4", 596),
+    "noslip_iterations": ("i4", 608),
+    "disableflags": ("i4", 616),
+    "bvactive": ("i4", 684),
+    "meaninertia": ("f8", 1272),
+}
+HEADER = np.dtype(_HEADER_FIELDS)
 # In mjData, counted from `energy`, whose address the Python bindings do reveal.
 _NCON_OFFSET, _ARENA_OFFSET = -40, 24
 
@@ -136,6 +136,11 @@ def use_collider(model: mujoco.MjModel, collider: str) -> None:
     """Choose the collision test for convex shapes, in a model that has LIBERO's: "libccd"."""
     if collider == "native":
         model.opt.enableflags |= mujoco.mjtEnableBit.mjENBL_NATIVECCD
+
+
+def has_callbacks() -> bool:
+    """Return whether the user has given MuJoCo a function that adds forces in every substep."""
+    return bool(mujoco.get_mjcb_control() or mujoco.get_mjcb_passive())
 
 
 def restore_model(model: mujoco.MjModel, original: mujoco.MjModel) -> None:

@@ -80,7 +80,7 @@ def begin(engine: Engine, near: Proximity) -> None:
 def find_contacts(engine: Engine, near: Proximity) -> None:
     """Do what mj_kinematics and mj_collision do, but place only the geoms that may touch."""
     header = engine.header[0]
-    # The broad phase lays its axes through the geoms that it is told of. Any axes will do.
+    # Both stages then pass over the later geoms. The broad phase only picks its axes by them.
     header.ngeom = min(near.shapes.body_geomnum[0] + 1, len(near.geom_boxes))
     mj.kinematics(engine.model, engine.data)
     for index in range(len(near.bodies)):
@@ -93,11 +93,13 @@ def find_contacts(engine: Engine, near: Proximity) -> None:
     for index in range(len(near.bodies)):
         if near.body_weldid[index] and near.body_contype[index] | near.body_conaffinity[index]:
             boxes.place_geoms(engine, near.shapes, index)
+    # Marking the boxes that were tested is for a viewer, and clears 29 KB each time.
+    own_bvactive, header.bvactive = header.bvactive, 0
     mj.collision(engine.model, engine.data)
     for index in range(len(near.bodies)):
         body = near.bodies[index]
         near.body_contype[index], near.body_conaffinity[index] = body.own_type, body.own_affinity
-    header.ngeom = len(near.geom_boxes)
+    header.ngeom, header.bvactive = len(near.geom_boxes), own_bvactive
 
 
 @inline_kernel
@@ -139,6 +141,7 @@ def _pair_near_bodies(engine: Engine, near: Proximity) -> None:
             travel_m = bodies[a].travel_m + bodies[b].travel_m
             if travel_m < apart_until_m[a, b] or not bodies[a].own_type & bodies[b].own_affinity:
                 continue
+            # Otherwise the gap was measured in this very place.
             if travel_m != apart_until_m[a, b]:
                 gap_m = _gap_m(engine, near, a, b) - SLACK_M
                 apart_until_m[a, b] = apart_until_m[b, a] = travel_m + max(gap_m, 0.0)

@@ -59,7 +59,7 @@ class Rig:
         self.fingertip_friction = 1.0
         # Whether a checkpoint ends with where each motor is within its play.
         self.has_loose_gears = False
-        # Whether the solver leaves out held trees. Release 0.1 didn't, and so rounded otherwise.
+        # Whether the solver leaves out held trees. Release 0.1.0 didn't, and so rounded otherwise.
         self.narrows = True
         self.buffers = StepBuffers(
             **self._views(),
@@ -195,5 +195,6 @@ class Rig:
         loop = self.loop
         command = action, absolute, substeps, loop.command_map
         mechanism = float(loop.stroke_s), loop.encoder_offsets_rad, float(loop.backlash_rad)
-        friction = self.fingertip_friction
-        return advance(self.buffers, *command, errors, friction, *mechanism, self.narrows)
+        # A callback must find the whole scene in every substep.
+        friction, shortcuts = self.fingertip_friction, (not engine.has_callbacks(), self.narrows)
+        return advance(self.buffers, *command, errors, friction, *mechanism, *shortcuts)

@@ -60,12 +60,14 @@ def advance(
     stroke_s: float,
     encoder_offsets_rad: np.ndarray,
     backlash_rad: float,
+    holds: bool,
     narrows: bool,
 ) -> bool:
     """Run one command, and return whether the simulation stayed sound.
 
     `feedback_errors` has a row of six for each substep, or none. With no substeps, this samples
-    the state as it stands, as stock does on loading a start.
+    the state as it stands, as stock does on loading a start. The inner substeps leave out trees at
+    rest if `holds`, and their degrees of freedom too if `narrows`.
     """
     leave_python()
     engine, arm, memory, rest = buffers.engine, buffers.arm[0], buffers.memory[0], buffers.rest
@@ -73,14 +75,20 @@ def advance(
     for offset in encoder_offsets_rad:
         misreads |= offset != 0
     for substep in range(substeps):
-        is_holding = 0 < substep < substeps - 1
+        is_holding = holds and 0 < substep < substeps - 1
         if is_holding:
-            has_released = _find_moving_contacts(buffers)
+            if substep == 1:
+                proximity.begin(engine, buffers.near)
+            has_released = _find_moving_contacts(engine, buffers.near, rest)
             if narrows and (has_released or substep == 1):
                 narrowing.narrow(engine, buffers.narrowed, rest)
-            _prepare_moving_trees(buffers, fingertip_friction)
+            _scale_friction(engine, buffers.is_fingertip, fingertip_friction)
+            _finish_step1(engine.model, engine.data)
         else:
-            _prepare_all_trees(buffers, fingertip_friction)
+            mj.step1(engine.model, engine.data)
+            if _scale_friction(engine, buffers.is_fingertip, fingertip_friction):
+                mj.makeConstraint(engine.model, engine.data)
+                mj.referenceConstraint(engine.model, engine.data)
         la.copy(buffers.last_ctrl, engine.ctrl)
         if not arm.skip_measurement:
             controller.measure(engine, arm)
@@ -99,12 +107,11 @@ def advance(
         controller.drive_gripper(engine, memory, action[6], stroke_s)
         _warm_solver(buffers)
         mj.step2(engine.model, engine.data)
-        if substep == 0:
+        if holds and substep == 0:
             resting.hold_still_trees(engine, rest)
-            proximity.begin(engine, buffers.near)
         elif is_holding:
             resting.put_back_held(engine, rest)
-        if substep >= substeps - 2 or has_warned(engine):
+        if holds and (substep >= substeps - 2 or has_warned(engine)):
             narrowing.widen(engine, buffers.narrowed)
             resting.release_all(engine, rest)
         if has_warned(engine):
@@ -126,33 +133,23 @@ def advance(
 
 
 @inline_kernel
-def _prepare_all_trees(buffers: StepBuffers, fingertip_friction: float) -> None:
-    """Run the first half of a substep, which ends where the torques are needed."""
-    engine = buffers.engine
-    mj.step1(engine.model, engine.data)
-    if _scale_friction(engine, buffers.is_fingertip, fingertip_friction):
-        mj.makeConstraint(engine.model, engine.data)
-        mj.referenceConstraint(engine.model, engine.data)
-
-
-@inline_kernel
-def _find_moving_contacts(buffers: StepBuffers) -> bool:
+def _find_moving_contacts(
+    engine: Engine, near: proximity.Proximity, rest: resting.RestingState
+) -> bool:
     """Find the contacts of all that moves or is touched, and return whether a tree was released."""
-    engine, has_released = buffers.engine, False
+    has_released = False
     mj.checkPos(engine.model, engine.data)
     mj.checkVel(engine.model, engine.data)
     while True:
-        proximity.find_contacts(engine, buffers.near)
-        if not resting.release_touched(engine, buffers.rest):
+        proximity.find_contacts(engine, near)
+        if not resting.release_touched(engine, rest):
             return has_released
         has_released = True
 
 
 @inline_kernel
-def _prepare_moving_trees(buffers: StepBuffers, fingertip_friction: float) -> None:
+def _finish_step1(model: int, data: int) -> None:
     """Run the remaining stages of mj_step1, less the cameras, lights, sensors and energies."""
-    model, data = buffers.engine.model, buffers.engine.data
-    _scale_friction(buffers.engine, buffers.is_fingertip, fingertip_friction)
     mj.comPos(model, data)
     mj.crb(model, data)
     mj.factorM(model, data)
