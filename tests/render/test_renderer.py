@@ -133,9 +133,8 @@ def test_no_sample_slips_between_triangles(offset, size, fov_degrees):
     view = aimed(view, np.add((0, 0, 1.2), offset), (0.013, 0.017, 0.9))
     scene = PosedScene(load_assets("libero_10", 9), view, size, size)
     # The sky is behind everything, so slot 0 is a hole.
-    assert (
-        Framebuffer(scene.whole).rasterise_opaque(scene.direct(), scene.whole).slot[:, :size].all()
-    )
+    layer = Framebuffer(scene.whole).rasterise_opaque(scene.direct(), scene.whole)
+    assert scene.unfolded(layer.slot.all(axis=2)).all()
     assert get_renderer("cpu").draw(view, size).shape == (size, size, 3)
 
 

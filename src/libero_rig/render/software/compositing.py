@@ -5,7 +5,7 @@ import numpy as np
 from libero_rig._support.compiled import inline_kernel, kernel
 from libero_rig.render.software import lanes
 from libero_rig.render.software.lanes import WIDTH, Lanes
-from libero_rig.render.software.layout import PACKET, SAMPLES, Layer, Window
+from libero_rig.render.software.layout import BLOCK_SIDE, PACKET, SAMPLES, Layer, Window
 from libero_rig.render.software.memory import load, load_samples, store, store_rgb
 from libero_rig.render.software.texturing import GREEN, RED_AND_BLUE
 
@@ -33,7 +33,8 @@ def resolve(window: Window, colours: np.ndarray, frame: np.ndarray) -> None:
     for row in range(window.bottom, window.top):
         for column in range(window.left, window.right, WIDTH):
             pixels = _mean(colours[row], column, RED_AND_BLUE) | _mean(colours[row], column, GREEN)
-            store_rgb(np.intp(frame[row, column].ctypes.data), pixels)
+            lower = np.intp(frame[row * BLOCK_SIDE, column // BLOCK_SIDE].ctypes.data)
+            store_rgb(lower, lower + frame.strides[0], pixels)
 
 
 @inline_kernel

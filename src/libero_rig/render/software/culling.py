@@ -9,9 +9,10 @@ from libero_rig._support.compiled import Struct, inline_kernel, kernel
 from libero_rig._support.spinning import await_python, leave_python
 from libero_rig.render.software import lanes, layout
 from libero_rig.render.software.clipping import clip_near
-from libero_rig.render.software.geometry import Corners, Vectors, load_vectors, to_eye
+from libero_rig.render.software.geometry import Corners, Vectors, load_vectors, to_eye, unfold
 from libero_rig.render.software.lanes import WIDTH, Lanes, mask
 from libero_rig.render.software.layout import (
+    BLOCK_SIDE,
     CORNER_FLOATS,
     PACKET,
     Layer,
@@ -19,15 +20,14 @@ from libero_rig.render.software.layout import (
     RenderPass,
     Window,
 )
-from libero_rig.render.software.memory import append_flagged, load, prefetch
+from libero_rig.render.software.memory import append_flagged, load, prefetch, store_three
 from libero_rig.render.software.raster import (
-    BlockQueue,
     RasterTarget,
     clear,
     empty_bounds,
     fill_batch,
 )
-from libero_rig.render.software.triangles import BATCH_PACKETS, project, project_packet
+from libero_rig.render.software.triangles import BATCH_PACKETS, depth_plane, project, project_packet
 from libero_rig.sim.algebra import dot
 
 # How far ahead, in packets, corners are fetched.
@@ -41,7 +41,8 @@ class RasterScratch(NamedTuple):
     packets: np.ndarray
     # One `PROJECTED`.
     batch: np.ndarray
-    queue: BlockQueue
+    # See `fill_batch`.
+    queue: np.ndarray
 
 
 @kernel
@@ -64,8 +65,9 @@ def rasterise(
             # The sky comes last and is behind all else, so it is seldom seen.
             window = empty_bounds(layer, window)
             is_drawn = window.bottom < window.top
-        if is_drawn and _box_in_view(seen.lens, window, _box_corners(part, pose)):
-            listed = _list_showing(seen.lens, window, part, pose, scratch.packets)
+        pixels = unfold(window)
+        if is_drawn and _box_in_view(seen.lens, pixels, _box_corners(part, pose)):
+            listed = _list_showing(seen.lens, pixels, part, pose, scratch.packets)
             for first in range(0, listed, BATCH_PACKETS):
                 places = wanted = 0
                 for at in range(first, min(first + BATCH_PACKETS, listed)):
@@ -74,7 +76,7 @@ def rasterise(
                     corners = _corners(pose, part.corners, packet, seen.is_mirrored)
                     drawn = (slots + places) // PACKET
                     layer.packet[drawn] = layer.packet[drawn + 1] = packet
-                    places, wanted = _add_packet(seen.lens, window, corners, batch, places, wanted)
+                    places, wanted = _add_packet(seen.lens, pixels, corners, batch, places, wanted)
                 fill_batch(target, batch, wanted, slots, scratch.queue)
                 slots += places
         layer.part_end[index] = slots
@@ -83,9 +85,13 @@ def rasterise(
 
 @inline_kernel
 def _add_packet(
-    lens: Pinhole, window: Window, corners: Corners, batch: Struct, places: int, wanted: int
+    lens: Pinhole, pixels: Window, corners: Corners, batch: Struct, places: int, wanted: int
 ) -> tuple[int, int]:
     """Add a packet to a batch that fills `places` and lists `wanted`, and return both anew."""
+    # From the corners before they are cut, since those after lie far outside the image.
+    plane = depth_plane(lens, corners)
+    store_three(batch.depth_plane, places, plane)
+    store_three(batch.depth_plane, places + PACKET, plane)
     near = -lens.near_m
     a, b, c = corners
     hidden = lanes.ints(a[2] > near) + lanes.ints(b[2] > near) + lanes.ints(c[2] > near)
@@ -93,7 +99,7 @@ def _add_packet(
     # Cut ahead of the loop, or LLVM moves the work out of it and does it for every packet.
     pieces, rest = clip_near(near, corners, hidden == 1) if is_cut else (corners, corners)
     for piece in range(2 if is_cut else 1):
-        may_show = project_packet(lens, window, pieces, corners, batch, places)
+        may_show = project_packet(lens, pixels, pieces, batch, places)
         may_show &= hidden < 3 if piece == 0 else hidden == 1
         wanted = append_flagged(batch.wanted, wanted, places, may_show)
         pieces, places = rest, places + PACKET
@@ -107,15 +113,19 @@ def screen_bounds(seen: RenderPass, is_wanted: np.ndarray, window: Window) -> Wi
     left, bottom, right, top = window.right, window.top, window.left, window.bottom
     for index in range(len(seen.parts)):
         corners = _box_corners(seen.parts[index], seen.poses[index])
-        if not (is_wanted[index] and _box_in_view(lens, window, corners)):
+        if not (is_wanted[index] and _box_in_view(lens, unfold(window), corners)):
             continue
         if mask(corners[2] > -lens.near_m):
             return window
         x, y, _ = project(lens, corners)
         for corner in range(8):
-            column, row = int(lanes.lane(x, corner)), int(lanes.lane(y, corner))
-            left, right = min(left, (column - 1) & -WIDTH), max(right, (column + 1 | WIDTH - 1) + 1)
-            bottom, top = min(bottom, row - 1), max(top, row + 2)
+            x_px, y_px = int(lanes.lane(x, corner)), int(lanes.lane(y, corner))
+            left = min(left, (x_px - 1) * BLOCK_SIDE & -WIDTH)
+            right = max(right, ((x_px + 1) * BLOCK_SIDE | WIDTH - 1) + 1)
+            bottom, top = (
+                min(bottom, (y_px - 1) // BLOCK_SIDE),
+                max(top, (y_px + 1) // BLOCK_SIDE + 1),
+            )
     left, right = max(left, window.left), min(right, window.right)
     return Window(left, max(bottom, window.bottom), right, min(top, window.top))
 
@@ -130,32 +140,32 @@ def _box_corners(part: Struct, pose: np.ndarray) -> Vectors:
 
 
 @inline_kernel
-def _box_in_view(lens: Pinhole, window: Window, corners: Vectors) -> bool:
+def _box_in_view(lens: Pinhole, pixels: Window, corners: Vectors) -> bool:
     # The slack covers rounding and snapping.
-    near, left, right, bottom, top = _inside_sides(lens, window, corners, lanes.floats(1e-3))
+    near, left, right, bottom, top = _inside_sides(lens, pixels, corners, lanes.floats(1e-3))
     return min(mask(near), mask(left), mask(right), mask(bottom), mask(top)) > 0
 
 
 @inline_kernel
 def _list_showing(
-    lens: Pinhole, window: Window, part: Struct, pose: np.ndarray, packets: np.ndarray
+    lens: Pinhole, pixels: Window, part: Struct, pose: np.ndarray, packets: np.ndarray
 ) -> int:
     listed = 0
     for first in range(0, part.packets, PACKET):
-        may_show = _may_show(lens, window, pose, part.bounds, first // PACKET)
+        may_show = _may_show(lens, pixels, pose, part.bounds, first // PACKET)
         listed = append_flagged(packets, listed, first, may_show)
     return listed
 
 
 @inline_kernel
-def _may_show(lens: Pinhole, window: Window, pose: np.ndarray, bounds: int, group: int) -> Lanes:
+def _may_show(lens: Pinhole, pixels: Window, pose: np.ndarray, bounds: int, group: int) -> Lanes:
     """Flag each packet whose sphere is in view and whose normals may face the eye."""
     at = group * layout.BOUND_FLOATS
     centre, radius = load_vectors(bounds, at + layout.CENTRE), load(bounds, at + layout.RADIUS)
     axis, sine = load_vectors(bounds, at + layout.CONE_AXIS), load(bounds, at + layout.CONE_SINE)
     ray = centre[0] + _back(pose, 0), centre[1] + _back(pose, 1), centre[2] + _back(pose, 2)
     may_face = dot(ray, axis) < sine * lanes.sqrt(dot(ray, ray)) + radius
-    near, left, right, bottom, top = _inside_sides(lens, window, to_eye(pose, centre), radius)
+    near, left, right, bottom, top = _inside_sides(lens, pixels, to_eye(pose, centre), radius)
     # The packets that pad a group have a negative radius.
     return may_face & (radius >= 0) & near & left & right & bottom & top
 
@@ -168,16 +178,16 @@ def _back(pose: np.ndarray, axis: int) -> float:
 
 @inline_kernel
 def _inside_sides(
-    lens: Pinhole, window: Window, centre: Vectors, radius: Lanes
+    lens: Pinhole, pixels: Window, centre: Vectors, radius: Lanes
 ) -> tuple[Lanes, ...]:
-    """Flag the spheres that reach past the near plane, and inside each of the window's sides."""
+    """Flag the spheres that reach past the near plane, and inside each of the rectangle's sides."""
     x, y, distance = centre[0], centre[1], 0.0 - centre[2]
     return (
         distance + radius > lens.near_m,
-        _within(lens, x, distance, radius, lens.centre_x_px - window.left),
-        _within(lens, 0.0 - x, distance, radius, window.right - lens.centre_x_px),
-        _within(lens, y, distance, radius, lens.centre_y_px - window.bottom),
-        _within(lens, 0.0 - y, distance, radius, window.top - lens.centre_y_px),
+        _within(lens, x, distance, radius, lens.centre_x_px - pixels.left),
+        _within(lens, 0.0 - x, distance, radius, pixels.right - lens.centre_x_px),
+        _within(lens, y, distance, radius, lens.centre_y_px - pixels.bottom),
+        _within(lens, 0.0 - y, distance, radius, pixels.top - lens.centre_y_px),
     )
 
 

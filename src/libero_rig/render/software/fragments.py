@@ -5,19 +5,17 @@ import numpy as np
 from libero_rig._support.compiled import Struct, inline_kernel
 from libero_rig.render.software import lanes
 from libero_rig.render.software.lanes import WIDTH, Lanes
-from libero_rig.render.software.layout import SAMPLES, Layer, Window
+from libero_rig.render.software.layout import BLOCK_SIDE, MAX_SIDE_PX, SAMPLES, Layer, Window
 from libero_rig.render.software.memory import append_flagged, load, load_samples, store
 
-# Wider frames are shaded in strips.
-STRIP_PX = 1024
-MAX_FRAGMENTS = STRIP_PX * SAMPLES + WIDTH
-_PER_SAMPLE = 2**24
+_MAX_COLUMNS = MAX_SIDE_PX * BLOCK_SIDE
+MAX_FRAGMENTS = _MAX_COLUMNS * SAMPLES + WIDTH
 # One row's fragments: those of the pixels' first samples, and then the rest.
 FRAGMENTS = np.dtype(
     [
         ("slot", "i4", MAX_FRAGMENTS),
         ("column", "i4", MAX_FRAGMENTS),
-        # Of each of the rest, its sample's number times plus its column.
+        # Of each of the rest, its sample's number times _MAX_COLUMNS, plus its column.
         ("later_sample", "i4", MAX_FRAGMENTS),
         # Shading fills these.
         ("record_start", "i4", MAX_FRAGMENTS),
@@ -44,7 +42,7 @@ def queue_fragments(window: Window, slots: np.ndarray, fragments: Struct) -> tup
         if lanes.mask((b != a) | (c != a) | (d != a)):
             is_new = b != a, (c != a) & (c != b), (d != a) & (d != b) & (d != c)
             for sample in range(1, SAMPLES):
-                first = sample * _PER_SAMPLE + column
+                first = sample * _MAX_COLUMNS + column
                 laters = append_flagged(fragments.later_sample, laters, first, is_new[sample - 1])
     for index in range(laters):
         sample, column = _later_sample(fragments, index)
@@ -93,4 +91,4 @@ def _is_empty(samples: tuple[Lanes, ...]) -> bool:
 @inline_kernel
 def _later_sample(fragments: Struct, index: int) -> tuple[int, int]:
     """Return the sample's number and the column of one of the fragments after the first ones."""
-    return divmod(np.uint32(fragments.later_sample[index]), np.uint32(_PER_SAMPLE))
+    return divmod(np.uint32(fragments.later_sample[index]), np.uint32(_MAX_COLUMNS))

@@ -7,9 +7,10 @@ import numpy as np
 from libero_rig.render.software import layout
 from libero_rig.render.software.compositing import blend, has_tie, stencil
 from libero_rig.render.software.culling import RasterScratch, rasterise, screen_bounds
-from libero_rig.render.software.fragments import FRAGMENTS, STRIP_PX
+from libero_rig.render.software.fragments import FRAGMENTS
 from libero_rig.render.software.illumination import CORNERS, LIT_TOGETHER
 from libero_rig.render.software.layout import (
+    BLOCK,
     MAX_PACKETS,
     MAX_SLOTS,
     SAMPLES,
@@ -19,10 +20,10 @@ from libero_rig.render.software.layout import (
 )
 from libero_rig.render.software.lighting import LitTriangles, light_triangles
 from libero_rig.render.software.posing import PosedScene
-from libero_rig.render.software.raster import QUEUED_BLOCKS, BlockQueue
+from libero_rig.render.software.raster import QUEUED_BLOCKS
 from libero_rig.render.software.shading import shade
 from libero_rig.render.software.texturing import LOOKUP
-from libero_rig.render.software.triangles import BLOCK, PROJECTED
+from libero_rig.render.software.triangles import PROJECTED
 
 # The wine rack's two strips are the most transparent surfaces that line up in any scene.
 TRANSPARENT_LAYERS = 2
@@ -68,7 +69,7 @@ class Framebuffer:
         )
         self._shading = _aligned(1, FRAGMENTS), _aligned(whole.right * SAMPLES, LOOKUP)
         blocks = whole.top * whole.right // BLOCK + 2 * QUEUED_BLOCKS
-        queue = BlockQueue(*(_aligned(blocks, dtype) for dtype in ("i4", "f4", "f4", "i4")))
+        queue = _aligned(blocks, "i4")
         packets = _aligned(MAX_PACKETS, "i4")
         self._scratch = RasterScratch(packets, _aligned(1, PROJECTED), queue)
 
@@ -155,9 +156,7 @@ class Framebuffer:
         behind: np.ndarray = NOTHING.colours,
     ) -> None:
         light_triangles(seen, window, layer, self._lit)
-        for left in range(window.left, window.right, STRIP_PX):
-            strip = Window(left, window.bottom, min(left + STRIP_PX, window.right), window.top)
-            shade(seen, strip, layer, self._lit, self._shading, behind, colours)
+        shade(seen, window, layer, self._lit, self._shading, behind, colours)
 
 
 def _by_pixel(whole: Window, dtype: str) -> np.ndarray:

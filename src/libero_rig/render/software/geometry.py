@@ -5,11 +5,25 @@ import numpy as np
 from libero_rig._support.compiled import inline_kernel
 from libero_rig.render.software import lanes
 from libero_rig.render.software.lanes import Lanes
+from libero_rig.render.software.layout import BLOCK_SIDE, Window
 from libero_rig.render.software.memory import load
 from libero_rig.sim.algebra import add, dot, scale, transform
 
 Vectors = tuple[Lanes, Lanes, Lanes]
 Corners = tuple[Vectors, Vectors, Vectors]
+
+
+@inline_kernel
+def unfold(window: Window) -> Window:
+    """Return the rectangle of the image's own pixels that a window of a buffer holds."""
+    left, bottom, right, top = window
+    return Window(left // BLOCK_SIDE, bottom * BLOCK_SIDE, right // BLOCK_SIDE, top * BLOCK_SIDE)
+
+
+@inline_kernel
+def pixel_at(column: Lanes, row: int) -> tuple[Lanes, Lanes]:
+    """Return the image's column and row of a pixel of a buffer."""
+    return (column >> 2 << 1) + (column & 1), (column >> 1 & 1) + row * BLOCK_SIDE
 
 
 @inline_kernel

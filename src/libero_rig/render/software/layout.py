@@ -20,6 +20,10 @@ CORNER_FLOATS = POSITIONS.stop * PACKET
 CENTRE, RADIUS, CONE_AXIS, CONE_SINE, BOUND_FLOATS = (PACKET * at for at in (0, 3, 4, 7, 8))
 
 SAMPLES = 4
+# Buffers are folded: each of their rows holds two rows of the image, as square blocks of pixels.
+# A block's samples fill one `Lanes`, and a triangle touches fewer squares than it would strips.
+BLOCK_SIDE, BLOCK = 2, 4
+MAX_SIDE_PX = 4096
 MAX_MIP_LEVELS = 16
 # The largest scene has 400,000 triangles, and the near plane can cut each in two. Only the
 # pages that a frame touches are ever resident.
@@ -73,7 +77,7 @@ LIGHT = np.dtype(
 
 
 class Window(NamedTuple):
-    """A rectangle of pixels, without `right` and `top`. `left` and `right` are multiples of 16."""
+    """A rectangle of a folded buffer, without `right` and `top`. Its columns come in sixteens."""
 
     left: int
     bottom: int

@@ -129,11 +129,13 @@ def load_texel_pairs(builder: Any, source: Any) -> Any:
 
 
 @intrinsic(types.void)
-def store_rgb(builder: Any, address: Any, colours: Any) -> None:
-    """Write the low three bytes of each lane, side by side."""
+def store_rgb(builder: Any, lower: Any, upper: Any, colours: Any) -> None:
+    """Write the low three bytes of four blocks' pixels to two rows of an image, by address."""
     every = builder.bitcast(colours, ir.VectorType(_BYTE, 4 * WIDTH))
-    kept = builder.shuffle_vector(every, every, constant(i for i in range(64) if i % 4 < 3))
-    _write(builder, builder.inttoptr(address, _BYTE.as_pointer()), kept)
+    for up, address in enumerate((lower, upper)):
+        in_row = constant(i for i in range(4 * WIDTH) if i % 4 < 3 and i // 8 % 2 == up)
+        kept = builder.shuffle_vector(every, every, in_row)
+        _write(builder, builder.inttoptr(address, _BYTE.as_pointer()), kept)
 
 
 @intrinsic(types.UniTuple(INTS, 4))

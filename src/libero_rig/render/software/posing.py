@@ -7,7 +7,7 @@ import numpy as np
 from libero_rig.render import CameraView
 from libero_rig.render.software.assets import RenderAssets
 from libero_rig.render.software.lanes import WIDTH
-from libero_rig.render.software.layout import Pinhole, RenderPass, Window
+from libero_rig.render.software.layout import BLOCK, BLOCK_SIDE, Pinhole, RenderPass, Window
 from libero_rig.render.software.transforms import NO_MIRROR, pose_for_eye
 
 
@@ -16,9 +16,18 @@ class PosedScene:
 
     def __init__(self, assets: RenderAssets, view: CameraView, height: int, width: int) -> None:
         self.assets, self._view = assets, view
-        self.width, self.whole = width, Window(0, 0, -(-width // WIDTH) * WIDTH, height)
+        self.height, self.width = height, width
+        self.whole = Window(0, 0, -(-width * BLOCK_SIDE // WIDTH) * WIDTH, -(-height // BLOCK_SIDE))
         focal_px = height / 2 / math.tan(math.radians(view.fov_degrees) / 2)
         self.lens = Pinhole(focal_px, width / 2, height / 2, assets.near_m)
+
+    def unfolded(self, values: np.ndarray) -> np.ndarray:
+        """Return as an image the values that a buffer holds for each of its pixels."""
+        rows, blocks = self.whole.top, self.whole.right // BLOCK
+        by_block = values[:, : self.whole.right].reshape(rows, blocks, BLOCK_SIDE, BLOCK_SIDE)
+        return by_block.transpose(0, 2, 1, 3).reshape(rows * BLOCK_SIDE, -1)[
+            : self.height, : self.width
+        ]
 
     def direct(self) -> RenderPass:
         """Return the pass that draws what the camera sees directly."""

@@ -10,26 +10,23 @@ import numpy as np
 
 from libero_rig._support.compiled import Struct, inline_kernel
 from libero_rig.render.software import lanes
-from libero_rig.render.software.geometry import Vectors
+from libero_rig.render.software.geometry import Vectors, pixel_at
 from libero_rig.render.software.lanes import WIDTH, Lanes
-from libero_rig.render.software.layout import SAMPLES, Layer, Window
+from libero_rig.render.software.layout import BLOCK, BLOCK_SIDE, MAX_SIDE_PX, SAMPLES, Layer, Window
 from libero_rig.render.software.memory import load, store
-from libero_rig.render.software.triangles import BLOCK, inset, sample_offset
+from libero_rig.render.software.triangles import block_code, decode_block, inset, sample_offset
 
 # Of a triangle with more blocks in its box, only those between its edges are queued.
-MOST_BOX_BLOCKS = 32
+MOST_BOX_BLOCKS = WIDTH
 # The queue is emptied when it is this long, which fits the nearest cache.
 QUEUED_BLOCKS = 512
-
-
-class BlockQueue(NamedTuple):
-    """The blocks to fill. There must be room for a whole frame's, and twice QUEUED_BLOCKS more."""
-
-    # Its triangle's place in the batch, its first pixel and its first sample's index.
-    place: np.ndarray
-    x: np.ndarray
-    y: np.ndarray
-    at: np.ndarray
+# For a box of each width, what its blocks add to the first one's code.
+_UP, _ACROSS = np.divmod(
+    np.arange(MOST_BOX_BLOCKS), np.arange(MOST_BOX_BLOCKS + 1).clip(1)[:, None]
+)
+_BOX_CODES = block_code.py_func(0, _ACROSS, _UP).astype(np.int32)
+# Where each block begins along either axis. Reading it is quicker than converting a number.
+_BLOCK_STARTS_PX = np.arange(0, MAX_SIDE_PX, BLOCK_SIDE, dtype=np.float32)
 
 
 class RasterTarget(NamedTuple):
@@ -64,88 +61,88 @@ def empty_bounds(layer: Layer, window: Window) -> Window:
 
 @inline_kernel
 def fill_batch(
-    target: RasterTarget, batch: Struct, wanted: int, first_slot: int, queue: BlockQueue
+    target: RasterTarget, batch: Struct, wanted: int, first_slot: int, queue: np.ndarray
 ) -> None:
     """Fill the batch's first `wanted` triangles, in order: of two equally near, the later shows."""
-    queued, width = 0, target.layer.slot.shape[1]
+    queued = 0
     for index in range(wanted):
         place = np.uint32(batch.wanted[index])
         if batch.blocks[place] * batch.rows[place] <= MOST_BOX_BLOCKS:
-            queued = _queue_box(batch, place, width, queue, queued)
+            queued = _queue_box(batch, place, queue, queued)
         else:
-            queued = _queue_spans(batch, place, width, queue, queued)
+            queued = _queue_spans(batch, place, queue, queued)
         if queued >= QUEUED_BLOCKS or index == wanted - 1:
-            for block in range(queued):
-                _fill_block(target, batch, first_slot, queue, block)
+            _fill_blocks(target, batch, first_slot, queue[:queued])
             queued = 0
 
 
 @inline_kernel
-def _put(queue: BlockQueue, index: int, place: int, block: Lanes, row: Lanes, width: int) -> None:
-    store(queue.place, index, lanes.ints(place))
-    store(queue.x, index, lanes.floats(block * BLOCK))
-    store(queue.y, index, lanes.floats(row))
-    store(queue.at, index, (row * width + block * BLOCK) * SAMPLES)
+def _queue_box(batch: Struct, place: int, queue: np.ndarray, queued: int) -> int:
+    across = np.uint32(batch.blocks[place])
+    store(queue, queued, load(_BOX_CODES[across], 0) + batch.first_code[place])
+    return queued + batch.blocks[place] * batch.rows[place]
 
 
 @inline_kernel
-def _queue_box(batch: Struct, place: int, width: int, queue: BlockQueue, queued: int) -> int:
-    across, count = batch.blocks[place], batch.blocks[place] * batch.rows[place]
-    for first in range(0, count, WIDTH):
-        number = lanes.numbers() + first
-        up = lanes.ints(lanes.floats(number) / across)
-        block, row = batch.first_block[place] + number - up * across, batch.first_row[place] + up
-        _put(queue, queued + first, place, block, row, width)
-    return queued + count
-
-
-@inline_kernel
-def _queue_spans(batch: Struct, place: int, width: int, queue: BlockQueue, queued: int) -> int:
-    end_row = batch.first_row[place] + batch.rows[place]
-    for first_row in range(batch.first_row[place], end_row, WIDTH):
-        firsts, counts = _spans(batch, place, first_row)
-        for up in range(min(WIDTH, end_row - first_row)):
-            blocks, count = lanes.lane(firsts, up) + lanes.numbers(), lanes.lane(counts, up)
-            for first in range(0, max(count, 1), WIDTH):
-                _put(
-                    queue, queued + first, place, blocks + first, lanes.ints(first_row + up), width
-                )
+def _queue_spans(batch: Struct, place: int, queue: np.ndarray, queued: int) -> int:
+    _, first_block, first_row = decode_block(batch.first_code[place])
+    end_row = first_row + batch.rows[place]
+    for row in range(first_row, end_row, WIDTH):
+        firsts, counts = _spans(batch, place, first_block, row)
+        codes = block_code(np.intp(place), firsts, lanes.numbers() + row)
+        for up in range(min(WIDTH, end_row - row)):
+            code, count = lanes.lane(codes, up), lanes.lane(counts, up)
+            for at in range(0, max(count, 1), WIDTH):
+                store(queue, queued + at, block_code(0, lanes.numbers() + at, 0) + code)
             queued += count
     return queued
 
 
 @inline_kernel
-def _spans(batch: Struct, place: int, first_row: int) -> tuple[Lanes, Lanes]:
+def _spans(batch: Struct, place: int, first_block: int, first_row: int) -> tuple[Lanes, Lanes]:
     """Return, for sixteen rows, the first block that may be inside a triangle, and how many may."""
-    left = lanes.floats(batch.first_block[place] * BLOCK)
-    right = left + (batch.blocks[place] * BLOCK - 0.5)
+    left = lanes.floats(first_block * BLOCK_SIDE)
+    right = left + (batch.blocks[place] * BLOCK_SIDE - 0.5)
     first, last = left, right
     for start in range(3):
         # In double precision, since a corner that was cut can lie a million pixels away.
         x, y = np.float64(batch.x[start, place]), np.float64(batch.y[start, place])
         rise = batch.y[(start + 1) % 3, place] - y
         run = (batch.x[(start + 1) % 3, place] - x) / rise
-        crossing = x + (first_row - y) * run + lanes.floats(lanes.numbers()) * run
+        per_row = run * BLOCK_SIDE
+        crossing = x + (first_row * BLOCK_SIDE - y) * run + lanes.floats(lanes.numbers()) * per_row
         rises = lanes.floats(rise)
-        first = max(lanes.where(rises < 0, crossing + min(run, 0.0) - 0.5, left), first)
-        last = min(lanes.where(rises > 0, crossing + max(run, 0.0) + 0.5, right), last)
-    first_block = lanes.ints(min(first, right) * (1 / BLOCK))
-    last_block = lanes.ints(max(last, left) * (1 / BLOCK))
-    return first_block, lanes.where(first <= last, last_block - first_block + 1, 0)
+        first = max(lanes.where(rises < 0, crossing + min(per_row, 0.0) - 0.5, left), first)
+        last = min(lanes.where(rises > 0, crossing + max(per_row, 0.0) + 0.5, right), last)
+    firsts = lanes.ints(min(first, right) * (1 / BLOCK_SIDE))
+    lasts = lanes.ints(max(last, left) * (1 / BLOCK_SIDE))
+    return firsts, lanes.where(first <= last, lasts - firsts + 1, 0)
+
+
+@inline_kernel
+def _fill_blocks(target: RasterTarget, batch: Struct, first_slot: int, codes: np.ndarray) -> None:
+    # Written twice, so that the usual loop doesn't ask about the clip.
+    if target.near_clip.size:
+        for code in codes:
+            _fill_block(target, batch, first_slot, code, True)
+    else:
+        for code in codes:
+            _fill_block(target, batch, first_slot, code, False)
 
 
 @inline_kernel
 def _fill_block(
-    target: RasterTarget, batch: Struct, first_slot: int, queue: BlockQueue, index: int
+    target: RasterTarget, batch: Struct, first_slot: int, code: int, is_clipped: bool
 ) -> None:
-    layer, place, at = target.layer, np.uint32(queue.place[index]), queue.at[index]
-    offset_x, offset_y = sample_offset(lanes.numbers() & 3)
-    x, y = offset_x + (lanes.numbers() >> 2) + queue.x[index], offset_y + queue.y[index]
+    layer, (place, block, row) = target.layer, decode_block(code)
+    at = (row * layer.slot.shape[1] + block * BLOCK) * SAMPLES
+    (across, up), offset = pixel_at(lanes.numbers() >> 2, 0), sample_offset(lanes.numbers() & 3)
+    x, y = offset[0] + across + _BLOCK_STARTS_PX[block], offset[1] + up + _BLOCK_STARTS_PX[row]
     (x0, x1, x2), (y0, y1, y2) = _three(batch.x, place), _three(batch.y, place)
     at_origin, slope_x, slope_y = _three(batch.depth_plane, place)
     is_outside = inset((x0 - x, x1 - x, x2 - x), (y0 - y, y1 - y, y2 - y)) < 0
     inverse_depth = lanes.where(is_outside, -1.0, max(at_origin + slope_y * y + slope_x * x, -1.0))
-    if target.near_clip.size:
+    if is_clipped:
         is_behind = inverse_depth < load(target.near_clip, at)
         inverse_depth = lanes.where(is_behind, inverse_depth, -1.0)
     before = load(layer.inverse_depth, at)
@@ -153,7 +150,7 @@ def _fill_block(
     # Floats that are not negative are in the order of their bits.
     nearest = max(lanes.bits_of(inverse_depth), lanes.bits_of(before))
     store(layer.inverse_depth, at, lanes.from_bits(nearest))
-    store(layer.slot, at, _grown(load(layer.slot, at), first_slot + np.intp(place), wins))
+    store(layer.slot, at, _grown(load(layer.slot, at), first_slot + place, wins))
 
 
 @inline_kernel

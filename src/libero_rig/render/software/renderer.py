@@ -14,7 +14,7 @@ from libero_rig.render.software.backdrop import Backdrop
 from libero_rig.render.software.compositing import resolve
 from libero_rig.render.software.culling import screen_bounds
 from libero_rig.render.software.framebuffer import NOTHING, Framebuffer
-from libero_rig.render.software.layout import RenderPass, Window
+from libero_rig.render.software.layout import BLOCK_SIDE, RenderPass, Window
 from libero_rig.render.software.posing import PosedScene
 from libero_rig.render.software.transforms import flag_moved
 from libero_rig.render.software.triangles import SAMPLE_X_EIGHTHS, SAMPLE_Y_EIGHTHS
@@ -69,11 +69,13 @@ class SoftwareRenderer:
             with self._drawn_lock:
                 drawn = self._drawn.pop(key, None)
             if drawn is None:
-                drawn = _Drawn(seen, np.empty((whole.top, whole.right, 3), np.uint8))
+                drawn = _Drawn(
+                    seen, np.empty((whole.top * BLOCK_SIDE, whole.right // BLOCK_SIDE, 3), np.uint8)
+                )
                 resolve(whole, self._buffers.of_size(whole).draw(scene, seen, whole), drawn.frame)
             else:
                 self._redraw(scene, seen, drawn)
-            frame = drawn.frame[:, : scene.width].copy()
+            frame = drawn.frame[: scene.height, : scene.width].copy()
             self._remember(key, drawn)
         return frame
 
@@ -122,15 +124,16 @@ class SoftwareRenderer:
                 centre_x_px=lens.centre_x_px + (SAMPLE_X_EIGHTHS & 7) / 8 - 0.5,
                 centre_y_px=lens.centre_y_px + (SAMPLE_Y_EIGHTHS & 7) / 8 - 0.5,
             )
-        seen, firsts = seen._replace(lens=lens, is_drawn=is_drawn), np.s_[:, : scene.width, 0]
+        seen = seen._replace(lens=lens, is_drawn=is_drawn)
         with self._buffers.lock:
             layer = self._buffers.of_size(scene.whole).rasterise_opaque(seen, scene.whole)
             # Slot 0, which holds no triangle, is the sky.
             slots = np.diff([0, layout.PACKET, *layer.part_end[: len(parts)]])
             body_of_slot = np.repeat(np.r_[-1, parts["body"]].astype(np.int16), slots)
             at_far = np.float32(1 / (lens.near_m * FAR_OVER_NEAR))
-            inverse_depth = np.maximum(layer.inverse_depth[firsts], at_far)
-            return Segmentation(body_of_slot.take(layer.slot[firsts]), 1 / inverse_depth)
+            inverse_depth = np.maximum(scene.unfolded(layer.inverse_depth[..., 0]), at_far)
+            body = body_of_slot.take(scene.unfolded(layer.slot[..., 0]))
+            return Segmentation(body, 1 / inverse_depth)
 
 
 class EnvRenderer(SoftwareRenderer):

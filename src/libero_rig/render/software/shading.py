@@ -10,7 +10,7 @@ from libero_rig._support.compiled import Struct, inline_kernel, kernel
 from libero_rig._support.spinning import await_python, leave_python
 from libero_rig.render.software import lanes, layout, memory
 from libero_rig.render.software.fragments import queue_fragments, spread_colours
-from libero_rig.render.software.geometry import Corners, Vectors, by_corner
+from libero_rig.render.software.geometry import Corners, Vectors, by_corner, pixel_at
 from libero_rig.render.software.lanes import WIDTH, Lanes
 from libero_rig.render.software.layout import ROW_FLOATS, Layer, RenderPass, Window
 from libero_rig.render.software.lighting import LitTriangles
@@ -42,9 +42,9 @@ def shade(
         firsts, queued = queue_fragments(window, layer.slot[row], fragments)
         for at in range(0, queued, WIDTH):
             _find_records(lit, fragments, at)
-        y, located = lanes.floats(row + 0.5 - seen.lens.centre_y_px), 0
+        located = 0
         for at in range(0, queued, WIDTH):
-            located = _interpolate_fragments(seen, lit, fragments, at, y, lookups, located)
+            located = _interpolate_fragments(seen, lit, fragments, at, row, lookups, located)
         for index in range(located):
             fetch_texels(lookups[index])
         for index in range(located):
@@ -94,15 +94,13 @@ def _interpolate_fragments(
     lit: LitTriangles,
     fragments: Struct,
     at: int,
-    y: Lanes,
+    row: int,
     lookups: np.ndarray,
     located: int,
 ) -> int:
     """Find the light at sixteen fragments, add a look-up for each texture, and return the count."""
-    record, x = (
-        _records(lit, fragments, at),
-        load(fragments.column, at) + (0.5 - seen.lens.centre_x_px),
-    )
+    record, (x_px, y_px) = _records(lit, fragments, at), pixel_at(load(fragments.column, at), row)
+    x, y = x_px + (0.5 - seen.lens.centre_x_px), y_px + (0.5 - seen.lens.centre_y_px)
     total, second, third = planes = by_corner(record[layout.WEIGHT_PLANES])
     colours, texcoords = by_corner(record[layout.COLOURS]), by_corner(record[layout.TEXCOORDS])
     per_total = 1.0 / _at(total, x, y)

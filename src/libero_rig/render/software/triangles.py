@@ -5,16 +5,14 @@ import numpy as np
 from libero_rig._support.compiled import Struct, inline_kernel
 from libero_rig.render.software import lanes
 from libero_rig.render.software.geometry import Corners, Vectors
-from libero_rig.render.software.lanes import WIDTH, Lanes
-from libero_rig.render.software.layout import PACKET, SAMPLES, Pinhole, Window
+from libero_rig.render.software.lanes import Lanes
+from libero_rig.render.software.layout import BLOCK_SIDE, PACKET, SAMPLES, Pinhole, Window
 from libero_rig.render.software.memory import store, store_three
 from libero_rig.sim.algebra import cross, dot, scale, subtract
 
 # The standard pattern, in eighths of a pixel, a digit for each sample from the right.
 SAMPLE_X_EIGHTHS, SAMPLE_Y_EIGHTHS = 0x5173, 0x7531
 SUBPIXELS = 256
-# One `Lanes` holds the samples of a block of four pixels in a row.
-BLOCK = WIDTH // SAMPLES
 # Packets are projected this many at a time, and then filled.
 BATCH_PACKETS = 16
 # The near plane can cut each packet in two. One more keeps the fields in different cache sets.
@@ -28,9 +26,8 @@ PROJECTED = np.dtype(
         ("y", "f4", (3, BATCH_TRIANGLES)),
         # Inverse depth at pixel (0, 0), and its slopes along x and y.
         ("depth_plane", "f4", (3, BATCH_TRIANGLES)),
-        # The box of blocks that holds its samples: where it begins, and its size.
-        ("first_block", "i4", BATCH_TRIANGLES),
-        ("first_row", "i4", BATCH_TRIANGLES),
+        # The box of blocks that holds its samples: its first block as a `block_code`, and its size.
+        ("first_code", "i4", BATCH_TRIANGLES),
         ("blocks", "i4", BATCH_TRIANGLES),
         ("rows", "i4", BATCH_TRIANGLES),
         # The places of the triangles to fill, in order.
@@ -40,20 +37,30 @@ PROJECTED = np.dtype(
 
 
 @inline_kernel
+def block_code(place: Lanes, block: Lanes, row: Lanes) -> Lanes:
+    """Return one word for a triangle's place in the batch, and a block's number and row."""
+    return place + (block << 10) + (row << 21)
+
+
+@inline_kernel
+def decode_block(code: int) -> tuple[int, int, int]:
+    """Return what `block_code` was given."""
+    return code & 1023, code >> 10 & 2047, code >> 21 & 2047
+
+
+@inline_kernel
 def project_packet(
-    lens: Pinhole, window: Window, corners: Corners, uncut: Corners, batch: Struct, place: int
+    lens: Pinhole, pixels: Window, corners: Corners, batch: Struct, place: int
 ) -> Lanes:
     """Put a packet in the batch, and flag the triangles that face the eye and may show."""
     a, b, c = project(lens, corners[0]), project(lens, corners[1]), project(lens, corners[2])
     x0, x1, x2 = xs = _snap(a[0]), _snap(b[0]), _snap(c[0])
     y0, y1, y2 = ys = _snap(a[1]), _snap(b[1]), _snap(c[1])
-    first_block, blocks, in_columns = _cells(xs, window.left, window.right, BLOCK)
-    first_row, rows, in_rows = _cells(ys, window.bottom, window.top, 1)
+    first_block, blocks, in_columns = _blocks(xs, pixels.left, pixels.right)
+    first_row, rows, in_rows = _blocks(ys, pixels.bottom, pixels.top)
     store_three(batch.x, place, xs)
     store_three(batch.y, place, ys)
-    store_three(batch.depth_plane, place, _depth_plane(lens, uncut))
-    store(batch.first_block, place, first_block)
-    store(batch.first_row, place, first_row)
+    store(batch.first_code, place, block_code(lanes.numbers() + place, first_block, first_row))
     store(batch.blocks, place, blocks)
     store(batch.rows, place, rows)
     faces_eye = (x1 - x0) * (y2 - y0) > (x2 - x0) * (y1 - y0)
@@ -99,19 +106,22 @@ def _extremes(values: Vectors) -> tuple[Lanes, Lanes]:
 
 
 @inline_kernel
-def _cells(corners_px: Vectors, first_px: int, end_px: int, cell_px: int) -> Vectors:
-    """Return the first cell with a sample between the corners, how many have, and if any has."""
+def _blocks(corners_px: Vectors, first_px: int, end_px: int) -> Vectors:
+    """Return the first block with a sample between the corners, how many have, and if any has."""
     # Along either axis, samples stand at 1/8 pixel and then every 1/4.
     low, high = _extremes(corners_px)
     lowest = max(lanes.ceil(low * 4 - 0.5), 4.0 * first_px)
     highest = min(lanes.floor(high * 4 - 0.5), 4.0 * end_px - 1)
-    first, last = lanes.ints(lowest * (0.25 / cell_px)), lanes.ints(highest * (0.25 / cell_px))
+    first, last = (
+        lanes.ints(lowest * (0.25 / BLOCK_SIDE)),
+        lanes.ints(highest * (0.25 / BLOCK_SIDE)),
+    )
     return first, last - first + 1, lowest <= highest
 
 
 @inline_kernel
-def _depth_plane(lens: Pinhole, corners: Corners) -> Vectors:
-    """Return inverse depth at pixel (0, 0) and its slopes. Use uncut corners: cut ones lie far."""
+def depth_plane(lens: Pinhole, corners: Corners) -> Vectors:
+    """Return inverse depth at pixel (0, 0) and its slopes."""
     a, b, c = corners
     normal = cross(subtract(b, a), subtract(c, a))
     x, y, z = scale(normal, 1.0 / (dot(normal, a) * lens.focal_px))
