@@ -6,14 +6,14 @@ which spins until no other thread is in Python. These are hints: the GIL is stil
 """
 
 import time
+from collections.abc import Callable
 from typing import Any
 
 import llvmlite.binding
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
 from libero_rig._support.compiled import inline_kernel, kernel
 
@@ -27,9 +27,10 @@ hints = np.zeros(2, np.int64)
 _SYMBOL = "libero_rig_hints"
 llvmlite.binding.add_symbol(_SYMBOL, hints.ctypes.data)
 _LONG, _INT = ir.IntType(64), ir.IntType(32)
+_intrinsic: Callable[[Any], Callable[[], Any]] = extending.intrinsic
 
 
-@intrinsic
+@_intrinsic
 def _hints(_: Any) -> Any:
     def emit(context: Any, builder: Any, *_: Any) -> Any:
         return context.get_c_value(builder, _LONG, _SYMBOL)
@@ -37,7 +38,7 @@ def _hints(_: Any) -> Any:
     return types.CPointer(types.int64)(), emit
 
 
-@intrinsic
+@_intrinsic
 def _now_ns(_: Any) -> Any:
     """Read the monotonic clock. Across this call, the compiler keeps no load of shared memory."""
 
