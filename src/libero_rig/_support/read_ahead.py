@@ -1,7 +1,7 @@
 """Draws the frames of one observation at the same time, when a core is idle."""
 
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import cache, partial
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from libero_rig._support.host import usable_cores
 from libero_rig._support.threads import Job, Threads
 
-Draws = Mapping[str, Callable[[], np.ndarray]]
+Draws = dict[str, Callable[[], np.ndarray]]
 # The caller's and one more, for the two cameras.
 THREADS = 2
 # While no core is idle, one batch in this many looks for one.

@@ -49,7 +49,6 @@ class Readout:
         # One for each camera, of which a script may have more than a renderer remembers.
         on_cpu = self._cameras if env.settings.renderer == "cpu" else []
         self._renderers = {camera.name: EnvRenderer() for camera in on_cpu}
-        self._frame_keys = [f"{camera.name}_image" for camera in on_cpu]
         self._read_ahead = ReadAhead()
         model, items = env.rig.model, env.rig.scene.description.items
         self._names = {
@@ -130,8 +129,8 @@ class Readout:
                 images[f"{name}_depth"] = partial(self._depth_buffer, capture)
             for kind in segmentations:
                 images[f"{name}_segmentation_{kind}"] = partial(self._segments, capture, kind)
-        images.update(self._read_ahead.lazily({key: images[key] for key in self._frame_keys}))
-        return images
+        # OpenGL draws one image at a time.
+        return self._read_ahead.lazily(images) if self._renderers else images
 
     def _depth_buffer(self, capture: Capture) -> np.ndarray:
         """Return depth as OpenGL stores it: 0 at the near plane and 1 at the far one."""
