@@ -74,10 +74,11 @@ def repeat(recorded: Recorded, is_same_motion: bool) -> Demo | None:
         return replay(spec, actions, intended)
     # States give the sensors' samples only nearly. What was simulated here repeats exactly.
     require_effect(spec)
-    if np.array_equal(state_of(episode := Episode(spec)), states[0]):
-        steps = take_all(episode, actions, intended)
-        if np.array_equal([step.state for step in steps], states):
-            return Demo(spec, steps)
+    for narrows in (True, False):
+        if np.array_equal(state_of(episode := Episode(spec, narrows=narrows)), states[0]):
+            steps = take_all(episode, actions, intended)
+            if np.array_equal([step.state for step in steps], states):
+                return Demo(spec, steps)
     return redraw(recorded)
 
 
