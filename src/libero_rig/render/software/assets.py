@@ -12,6 +12,7 @@ from libero_rig._support.builders import build_in_subprocesses
 from libero_rig._support.cache import cache_root, damaged, loaded_once
 from libero_rig.errors import RigError
 from libero_rig.render.software import layout
+from libero_rig.render.software.occlusion import find_occluder
 from libero_rig.render.software.packing import level_offsets, mesh_shapes, texture_bytes
 from libero_rig.suites import TaskId
 from libero_rig.tasks.scene import prepare_scenes
@@ -26,6 +27,8 @@ class RenderAssets:
     # In the world's frame, but for the first, which is the headlight and in the eye's.
     lights: np.ndarray
     near_m: float
+    # See `RenderPass`.
+    occluder: int
 
     @cached_property
     def by_role(self) -> dict[int, list[int]]:
@@ -68,7 +71,9 @@ def load_assets(suite: str, task: int) -> RenderAssets:
                 for name, shape in mesh_shapes(int(part["packets"])).items():
                     part[name] = _address(f"meshes/{mesh}/{name}.npy", shape, np.float32)
                 part["texture"] = _texture_address(part, texture) if texture else 0
-            return RenderAssets(parts, lights, float(stored["near_m"]))
+            corners = [_mapped(assets_root() / f"meshes/{mesh}/corners.npy") for mesh in meshes]
+            near_m = float(stored["near_m"])
+            return RenderAssets(parts, lights, near_m, find_occluder(parts, corners))
     except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
         raise damaged(assets_root(), error) from error
 

@@ -21,6 +21,7 @@ from libero_rig.render.software.layout import (
     Window,
 )
 from libero_rig.render.software.memory import append_flagged, load, prefetch, store_three
+from libero_rig.render.software.occlusion import bound_hidden_space, is_in_sight
 from libero_rig.render.software.raster import (
     RasterTarget,
     clear,
@@ -31,7 +32,7 @@ from libero_rig.render.software.triangles import BATCH_PACKETS, depth_plane, pro
 from libero_rig.sim.algebra import dot
 
 # How far ahead, in packets, corners are fetched.
-PREFETCHED = 4
+PREFETCHED = 8
 
 
 class RasterScratch(NamedTuple):
@@ -43,6 +44,8 @@ class RasterScratch(NamedTuple):
     batch: np.ndarray
     # See `fill_batch`.
     queue: np.ndarray
+    # See `bound_hidden_space`.
+    hidden_space: np.ndarray
 
 
 @kernel
@@ -57,6 +60,7 @@ def rasterise(
     """Fill `layer` within `window` with what lies between two clips. An empty clip passes all."""
     leave_python()
     clear(layer, window, far_clip)
+    bound_hidden_space(seen, scratch.hidden_space)
     target, batch, slots = RasterTarget(layer, near_clip), scratch.batch[0], PACKET
     for index in range(len(seen.parts)):
         part, pose = seen.parts[index], seen.poses[index]
@@ -67,7 +71,7 @@ def rasterise(
             is_drawn = window.bottom < window.top
         pixels = unfold(window)
         if is_drawn and _box_in_view(seen.lens, pixels, _box_corners(part, pose)):
-            listed = _list_showing(seen.lens, pixels, part, pose, scratch.packets)
+            listed = _list_showing(seen.lens, pixels, part, pose, scratch)
             for first in range(0, listed, BATCH_PACKETS):
                 places = wanted = 0
                 for at in range(first, min(first + BATCH_PACKETS, listed)):
@@ -148,26 +152,35 @@ def _box_in_view(lens: Pinhole, pixels: Window, corners: Vectors) -> bool:
 
 @inline_kernel
 def _list_showing(
-    lens: Pinhole, pixels: Window, part: Struct, pose: np.ndarray, packets: np.ndarray
+    lens: Pinhole, pixels: Window, part: Struct, pose: np.ndarray, scratch: RasterScratch
 ) -> int:
     listed = 0
     for first in range(0, part.packets, PACKET):
-        may_show = _may_show(lens, pixels, pose, part.bounds, first // PACKET)
-        listed = append_flagged(packets, listed, first, may_show)
+        may_show = _may_show(lens, pixels, scratch.hidden_space, pose, part.bounds, first // PACKET)
+        listed = append_flagged(scratch.packets, listed, first, may_show)
     return listed
 
 
 @inline_kernel
-def _may_show(lens: Pinhole, pixels: Window, pose: np.ndarray, bounds: int, group: int) -> Lanes:
+def _may_show(
+    lens: Pinhole,
+    pixels: Window,
+    hidden_space: np.ndarray,
+    pose: np.ndarray,
+    bounds: int,
+    group: int,
+) -> Lanes:
     """Flag each packet whose sphere is in view and whose normals may face the eye."""
     at = group * layout.BOUND_FLOATS
     centre, radius = load_vectors(bounds, at + layout.CENTRE), load(bounds, at + layout.RADIUS)
     axis, sine = load_vectors(bounds, at + layout.CONE_AXIS), load(bounds, at + layout.CONE_SINE)
     ray = centre[0] + _back(pose, 0), centre[1] + _back(pose, 1), centre[2] + _back(pose, 2)
     may_face = dot(ray, axis) < sine * lanes.sqrt(dot(ray, ray)) + radius
-    near, left, right, bottom, top = _inside_sides(lens, pixels, to_eye(pose, centre), radius)
+    centre = to_eye(pose, centre)
+    near, left, right, bottom, top = _inside_sides(lens, pixels, centre, radius)
+    in_view = near & left & right & bottom & top & is_in_sight(hidden_space, centre, radius)
     # The packets that pad a group have a negative radius.
-    return may_face & (radius >= 0) & near & left & right & bottom & top
+    return may_face & (radius >= 0) & in_view
 
 
 @inline_kernel

@@ -19,6 +19,7 @@ from libero_rig.render.software.layout import (
     Window,
 )
 from libero_rig.render.software.lighting import LitTriangles, light_triangles
+from libero_rig.render.software.occlusion import PLANES
 from libero_rig.render.software.posing import PosedScene
 from libero_rig.render.software.raster import QUEUED_BLOCKS
 from libero_rig.render.software.shading import shade
@@ -71,7 +72,9 @@ class Framebuffer:
         blocks = whole.top * whole.right // BLOCK + 2 * QUEUED_BLOCKS
         queue = _aligned(blocks, "i4")
         packets = _aligned(MAX_PACKETS, "i4")
-        self._scratch = RasterScratch(packets, _aligned(1, PROJECTED), queue)
+        self._scratch = RasterScratch(
+            packets, _aligned(1, PROJECTED), queue, _aligned((PLANES, 4), "f4")
+        )
 
     def rasterise_opaque(self, seen: RenderPass, window: Window) -> Layer:
         """Rasterise the opaque parts, and return the nearest triangle at each sample."""

@@ -12,10 +12,12 @@ from typing import Any
 
 from llvmlite import ir
 from numba import extending, types
-from numba.core import cgutils
+from numba.core import cgutils, codegen, config
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 WIDTH = 16
+# Whether writing only some lanes is quick. Without AVX-512, it is slow on AMD's CPUs.
+HAS_MASKED_STORES = "+avx512f" in (config.CPU_FEATURES or codegen.get_host_cpu_features())
 # In annotations: what kernels hold, and Python never sees.
 Lanes = Any
 

@@ -30,6 +30,7 @@ MAX_MIP_LEVELS = 16
 MAX_SLOTS = 2**20
 MAX_PACKETS = MAX_SLOTS // PACKET
 MAX_PARTS = 256
+NO_PART = -1
 
 # How a part takes part in a frame.
 OPAQUE, MIRROR, TRANSPARENT, BURNER, SKY = range(5)
@@ -119,6 +120,8 @@ class RenderPass(NamedTuple):
     is_mirrored: bool
     # Scales the parts' colours, as a mirror does.
     tint: float
+    # The part whose top hides what is under it, whether or not this pass draws it; or NO_PART.
+    occluder: int
 
 
 class Layer(NamedTuple):

@@ -7,8 +7,15 @@ import numpy as np
 from libero_rig.render import CameraView
 from libero_rig.render.software.assets import RenderAssets
 from libero_rig.render.software.lanes import WIDTH
-from libero_rig.render.software.layout import BLOCK, BLOCK_SIDE, Pinhole, RenderPass, Window
-from libero_rig.render.software.transforms import NO_MIRROR, pose_for_eye
+from libero_rig.render.software.layout import (
+    BLOCK,
+    BLOCK_SIDE,
+    NO_PART,
+    Pinhole,
+    RenderPass,
+    Window,
+)
+from libero_rig.render.software.transforms import pose_for_eye
 
 
 class PosedScene:
@@ -31,7 +38,7 @@ class PosedScene:
 
     def direct(self) -> RenderPass:
         """Return the pass that draws what the camera sees directly."""
-        return self._seen_in(NO_MIRROR, tint=1.0)
+        return self._seen_in(NO_PART, tint=1.0)
 
     def mirrored(self, mirror: int) -> RenderPass:
         """Return the pass for the scene and its lights reflected in a box's top. It has no sky."""
@@ -40,7 +47,9 @@ class PosedScene:
     def _seen_in(self, mirror: int, tint: float) -> RenderPass:
         parts, lights, view = self.assets.parts, self.assets.lights.copy(), self._view
         poses, is_drawn = np.empty((len(parts), 3, 4), np.float32), np.empty(len(parts), bool)
-        seen = RenderPass(parts, poses, is_drawn, lights, self.lens, mirror != NO_MIRROR, tint)
+        seen = RenderPass(
+            parts, poses, is_drawn, lights, self.lens, mirror != NO_PART, tint, self.assets.occluder
+        )
         bodies = np.ascontiguousarray(view.body_poses, float)
         camera = np.ascontiguousarray(view.camera_pose, float)
         pose_for_eye(seen, bodies, camera, int(view.burner_lit), mirror)

@@ -150,13 +150,12 @@ def _fill_block(
     # Floats that are not negative are in the order of their bits.
     nearest = max(lanes.bits_of(inverse_depth), lanes.bits_of(before))
     store(layer.inverse_depth, at, lanes.from_bits(nearest))
-    store(layer.slot, at, _grown(load(layer.slot, at), first_slot + place, wins))
-
-
-@inline_kernel
-def _grown(before: Lanes, larger: Lanes, flags: Lanes) -> Lanes:
-    """Take `larger` where flagged. `where` would be a masked store, which is slow to read back."""
-    return max(lanes.where(flags, larger, 0), before)
+    slot, earlier = first_slot + place, load(layer.slot, at)
+    if lanes.HAS_MASKED_STORES:
+        store(layer.slot, at, lanes.where(wins, slot, earlier))
+    else:
+        # The same, since slots only grow. LLVM makes a masked store of the line above.
+        store(layer.slot, at, max(lanes.where(wins, slot, 0), earlier))
 
 
 @inline_kernel

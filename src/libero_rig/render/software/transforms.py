@@ -4,12 +4,11 @@ import numpy as np
 
 from libero_rig._support.compiled import Struct, inline_kernel, kernel
 from libero_rig.render.software import layout
-from libero_rig.render.software.layout import RenderPass
+from libero_rig.render.software.layout import NO_PART, RenderPass
 from libero_rig.sim import algebra as la
 
 # Poses are rounded to this, far below a pixel, so that an object at rest is exactly unmoved.
 POSE_GRID = 2.0**-24
-NO_MIRROR = -1
 UNTURNED = ((1.0, 0.0, 0.0), (0.0, 1.0, 0.0), (0.0, 0.0, 1.0))
 
 # A rotation or a reflection, and then a shift.
@@ -24,7 +23,7 @@ def pose_for_eye(
     turn, eye = _rounded(camera)
     back = la.transpose(turn)
     to_eye = back, la.scale(la.transform(back, eye), -1.0)
-    if mirror != NO_MIRROR:
+    if mirror != NO_PART:
         part = seen.parts[mirror]
         to_eye = _compose(to_eye, _reflection(_in_world(part, bodies, eye), part.box[1, 2]))
     # The first is the headlight.
@@ -42,7 +41,7 @@ def pose_for_eye(
         if part.role == layout.BURNER:
             is_drawn, burner_lit = burner_lit & 1 == 1, burner_lit >> 1
         elif part.role == layout.SKY or part.role == layout.MIRROR:
-            is_drawn = mirror == NO_MIRROR
+            is_drawn = mirror == NO_PART
         seen.is_drawn[index] = is_drawn
 
 
@@ -58,6 +57,9 @@ def flag_moved(before: RenderPass, now: RenderPass, moved: np.ndarray) -> None:
         has_any |= moved[index]
     for index in range(len(moved)):
         moved[index] |= has_any and now.parts[index].role == layout.MIRROR
+    if now.occluder != NO_PART and moved[now.occluder]:
+        # Other parts' packets were culled behind it.
+        moved[:] = True
 
 
 @inline_kernel

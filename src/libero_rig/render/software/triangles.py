@@ -14,7 +14,7 @@ from libero_rig.sim.algebra import cross, dot, scale, subtract
 SAMPLE_X_EIGHTHS, SAMPLE_Y_EIGHTHS = 0x5173, 0x7531
 SUBPIXELS = 256
 # Packets are projected this many at a time, and then filled.
-BATCH_PACKETS = 16
+BATCH_PACKETS = 8
 # The near plane can cut each packet in two. One more keeps the fields in different cache sets.
 BATCH_TRIANGLES = (2 * BATCH_PACKETS + 1) * PACKET
 
