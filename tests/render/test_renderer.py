@@ -1,7 +1,9 @@
 """The CPU renderer against stock's frames and against MuJoCo's OpenGL on Mesa."""
 
+import dataclasses
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import mujoco
 import numpy as np
@@ -10,11 +12,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from benchmarks.pixels import MAX_FRAME_ERROR, MAX_SHARE_FAR_OFF, Difference, compare_task
+from libero_rig import InputError
 from libero_rig.render import get_renderer
+from libero_rig.render.software import layout
+from libero_rig.render.software import renderer as software
 from libero_rig.render.software.assets import load_assets
 from libero_rig.render.software.framebuffer import Framebuffer
 from libero_rig.render.software.posing import PosedScene
-from libero_rig.render.software.renderer import SoftwareRenderer
+from libero_rig.render.software.renderer import EnvRenderer, SoftwareRenderer
 from libero_rig.suites import CAMERAS, SCENE_CAMERA, WRIST_CAMERA
 from tests.stock import IDLE, episode_of, every_task, require_opengl, stock_with_cameras, wander
 
@@ -104,6 +109,81 @@ def test_a_frame_is_the_same_bits_whatever_was_drawn_before(views, order):
         frame = renderer.draw(view, 120)
         assert np.array_equal(frame, alone)
         frame[:] = 0
+
+
+def shifted(view, body, offset_m):
+    body_poses = view.body_poses.copy()
+    body_poses[body, :3] += offset_m
+    return view._replace(body_poses=body_poses)
+
+
+@settings(max_examples=5)
+@given(
+    st.lists(st.sampled_from(["table", "plate_1_main", "robot0_link5", "stand still"]), max_size=12)
+)
+def test_a_backdrop_follows_whichever_parts_move_and_rest(moves):
+    episode, renderer = episode_of("libero_goal", 7), EnvRenderer()
+    view, model = aimed(episode.view(SCENE_CAMERA), (1.2, 0.3, 1.4), (0, 0, 0.8)), episode.rig.model
+    for name in ["robot0_link5", "robot0_link5", "table", *moves, *["robot0_link5"] * 4]:
+        if name != "stand still":
+            view = shifted(view, model.body(name).id, (0.06, -0.1, 0))
+        assert np.array_equal(renderer.draw(view, (45, 70)), EnvRenderer().draw(view, (45, 70)))
+
+
+@pytest.mark.parametrize("mover", [0, 1])
+def test_the_later_of_two_coinciding_parts_shows_whichever_is_in_the_backdrop(mover, monkeypatch):
+    episode, assets = episode_of("libero_spatial", 2), load_assets("libero_spatial", 2)
+    bowls = [episode.rig.model.body(f"akita_black_bowl_{n}_main").id for n in (1, 2)]
+    parts = assets.parts.copy()
+    parts["colour"][parts["body"] == bowls[1]] = 1, 0, 0
+    painted = dataclasses.replace(assets, parts=parts)
+    monkeypatch.setattr(software, "load_assets", lambda *_: painted)
+    renderer, view = EnvRenderer(), episode.view(SCENE_CAMERA)
+    renderer.draw(view, 64)
+    view.body_poses[bowls[mover]] = view.body_poses[bowls[1 - mover]]
+    assert np.array_equal(renderer.draw(view, 64), EnvRenderer().draw(view, 64))
+
+
+@settings(max_examples=25)
+@given(st.tuples(*[st.floats(-0.8, 0.8)] * 2), st.floats(0.85, 1.5), st.floats(20, 135))
+def test_culling_under_the_table_changes_no_sample(place, height_m, fov_degrees):
+    view = episode_of("libero_goal", 7).view(WRIST_CAMERA)._replace(fov_degrees=fov_degrees)
+    view = aimed(view, (*place, height_m), (-0.313, 0.017, 0.6))
+    scene = PosedScene(load_assets("libero_goal", 7), view, 48, 48)
+    culled, whole = (
+        Framebuffer(scene.whole).rasterise_opaque(seen, scene.whole)
+        for seen in (scene.direct(), scene.direct()._replace(occluder=layout.NO_PART))
+    )
+    assert np.array_equal(culled.inverse_depth, whole.inverse_depth)
+    if height_m > 1.1 and max(map(abs, place)) < 0.4:
+        assert culled.part_end.max() < whole.part_end.max()
+
+
+def test_backdrops_take_bounded_memory_and_are_dropped_with_their_frames(views, monkeypatch):
+    monkeypatch.setattr(software, "BACKDROP_PIXELS", 2 * 32**2)
+    renderer, held = SoftwareRenderer(), []
+    for camera in range(40):
+        for view, _ in views[0:4:2]:
+            renderer.draw(view._replace(fov_degrees=40 + camera), 32)
+        held.append([drawn.backdrop is not None for drawn in renderer._drawn.values()])
+    assert max(map(sum, held)) == 2 and any(latest[-1] for latest in held[2:])
+
+
+def test_threads_that_share_an_environments_renderer_get_the_same_bits(views):
+    renderer, twice = EnvRenderer(), views[:8] * 2
+    with ThreadPoolExecutor(3) as pool:
+        frames = list(pool.map(lambda pair: renderer.draw(pair[0], 120), twice))
+    assert all(
+        np.array_equal(frame, alone) for frame, (_, alone) in zip(frames, twice, strict=True)
+    )
+
+
+def test_the_widest_frame_is_drawn_and_a_wider_one_is_refused(views):
+    view = views[0][0]._replace(fov_degrees=0.2)
+    wide, narrow = (SoftwareRenderer().draw(view, (16, side)) for side in (layout.MAX_SIDE_PX, 64))
+    assert_same_look(wide[:, layout.MAX_SIDE_PX // 2 - 32 :][:, :64], narrow)
+    with pytest.raises(InputError, match="at most 4096 pixels"):
+        SoftwareRenderer().draw(view, (16, layout.MAX_SIDE_PX + 1))
 
 
 def test_the_object_map_agrees_with_rays_cast_at_the_full_model():

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from libero_rig.render.software.culling import screen_bounds
 from libero_rig.render.software.framebuffer import Framebuffer, Samples
+from libero_rig.render.software.frustum import screen_bounds
 from libero_rig.render.software.layout import RenderPass, Window
 
 # A part joins the backdrop once it has stood still for this many frames in which others moved.

@@ -1,6 +1,5 @@
 """Finding the nearest triangle at each sample, by way of the packets that might show."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -9,10 +8,10 @@ from libero_rig._support.compiled import Struct, inline_kernel, kernel
 from libero_rig._support.spinning import await_python, leave_python
 from libero_rig.render.software import lanes, layout
 from libero_rig.render.software.clipping import clip_near
-from libero_rig.render.software.geometry import Corners, Vectors, load_vectors, to_eye, unfold
+from libero_rig.render.software.frustum import box_corners, box_in_view, spheres_in_view
+from libero_rig.render.software.geometry import Corners, load_vectors, to_eye, unfold
 from libero_rig.render.software.lanes import WIDTH, Lanes, mask
 from libero_rig.render.software.layout import (
-    BLOCK_SIDE,
     CORNER_FLOATS,
     PACKET,
     Layer,
@@ -22,13 +21,8 @@ from libero_rig.render.software.layout import (
 )
 from libero_rig.render.software.memory import append_flagged, load, prefetch, store_three
 from libero_rig.render.software.occlusion import bound_hidden_space, is_in_sight
-from libero_rig.render.software.raster import (
-    RasterTarget,
-    clear,
-    empty_bounds,
-    fill_batch,
-)
-from libero_rig.render.software.triangles import BATCH_PACKETS, depth_plane, project, project_packet
+from libero_rig.render.software.raster import RasterTarget, clear, empty_bounds, fill_batch
+from libero_rig.render.software.triangles import BATCH_PACKETS, depth_plane, project_packet
 from libero_rig.sim.algebra import dot
 
 # How far ahead, in packets, corners are fetched.
@@ -42,7 +36,7 @@ class RasterScratch(NamedTuple):
     packets: np.ndarray
     # One `PROJECTED`.
     batch: np.ndarray
-    # See `fill_batch`.
+    # Blocks to fill, by `block_code`: room for a whole frame's, and twice QUEUED_BLOCKS more.
     queue: np.ndarray
     # See `bound_hidden_space`.
     hidden_space: np.ndarray
@@ -70,7 +64,7 @@ def rasterise(
             window = empty_bounds(layer, window)
             is_drawn = window.bottom < window.top
         pixels = unfold(window)
-        if is_drawn and _box_in_view(seen.lens, pixels, _box_corners(part, pose)):
+        if is_drawn and box_in_view(seen.lens, pixels, box_corners(part, pose)):
             listed = _list_showing(seen.lens, pixels, part, pose, scratch)
             for first in range(0, listed, BATCH_PACKETS):
                 places = wanted = 0
@@ -78,6 +72,7 @@ def rasterise(
                     _prefetch_corners(part.corners, scratch.packets[at + PREFETCHED])
                     packet = scratch.packets[at]
                     corners = _corners(pose, part.corners, packet, seen.is_mirrored)
+                    # Twice, in case the near plane cuts it in two.
                     drawn = (slots + places) // PACKET
                     layer.packet[drawn] = layer.packet[drawn + 1] = packet
                     places, wanted = _add_packet(seen.lens, pixels, corners, batch, places, wanted)
@@ -110,50 +105,11 @@ def _add_packet(
     return places, wanted
 
 
-@kernel
-def screen_bounds(seen: RenderPass, is_wanted: np.ndarray, window: Window) -> Window:
-    """Return the part of `window` that the wanted parts might touch."""
-    lens = seen.lens
-    left, bottom, right, top = window.right, window.top, window.left, window.bottom
-    for index in range(len(seen.parts)):
-        corners = _box_corners(seen.parts[index], seen.poses[index])
-        if not (is_wanted[index] and _box_in_view(lens, unfold(window), corners)):
-            continue
-        if mask(corners[2] > -lens.near_m):
-            return window
-        x, y, _ = project(lens, corners)
-        for corner in range(8):
-            x_px, y_px = int(lanes.lane(x, corner)), int(lanes.lane(y, corner))
-            left = min(left, (x_px - 1) * BLOCK_SIDE & -WIDTH)
-            right = max(right, ((x_px + 1) * BLOCK_SIDE | WIDTH - 1) + 1)
-            bottom, top = (
-                min(bottom, (y_px - 1) // BLOCK_SIDE),
-                max(top, (y_px + 1) // BLOCK_SIDE + 1),
-            )
-    left, right = max(left, window.left), min(right, window.right)
-    return Window(left, max(bottom, window.bottom), right, min(top, window.top))
-
-
-@inline_kernel
-def _box_corners(part: Struct, pose: np.ndarray) -> Vectors:
-    """Return the eight corners of a part's bounding box, twice over, in the eye's frame."""
-    number, box = lanes.numbers(), part.box
-    x = lanes.where(number & 1 == 0, box[0, 0], box[1, 0])
-    y = lanes.where(number & 2 == 0, box[0, 1], box[1, 1])
-    return to_eye(pose, (x, y, lanes.where(number & 4 == 0, box[0, 2], box[1, 2])))
-
-
-@inline_kernel
-def _box_in_view(lens: Pinhole, pixels: Window, corners: Vectors) -> bool:
-    # The slack covers rounding and snapping.
-    near, left, right, bottom, top = _inside_sides(lens, pixels, corners, lanes.floats(1e-3))
-    return min(mask(near), mask(left), mask(right), mask(bottom), mask(top)) > 0
-
-
 @inline_kernel
 def _list_showing(
     lens: Pinhole, pixels: Window, part: Struct, pose: np.ndarray, scratch: RasterScratch
 ) -> int:
+    """List the part's packets that may show, and return how many they are."""
     listed = 0
     for first in range(0, part.packets, PACKET):
         may_show = _may_show(lens, pixels, scratch.hidden_space, pose, part.bounds, first // PACKET)
@@ -170,47 +126,22 @@ def _may_show(
     bounds: int,
     group: int,
 ) -> Lanes:
-    """Flag each packet whose sphere is in view and whose normals may face the eye."""
+    """Flag each packet whose sphere is in view and in sight, and whose normals may face the eye."""
     at = group * layout.BOUND_FLOATS
     centre, radius = load_vectors(bounds, at + layout.CENTRE), load(bounds, at + layout.RADIUS)
     axis, sine = load_vectors(bounds, at + layout.CONE_AXIS), load(bounds, at + layout.CONE_SINE)
     ray = centre[0] + _back(pose, 0), centre[1] + _back(pose, 1), centre[2] + _back(pose, 2)
     may_face = dot(ray, axis) < sine * lanes.sqrt(dot(ray, ray)) + radius
     centre = to_eye(pose, centre)
-    near, left, right, bottom, top = _inside_sides(lens, pixels, centre, radius)
-    in_view = near & left & right & bottom & top & is_in_sight(hidden_space, centre, radius)
+    in_view = spheres_in_view(lens, pixels, centre, radius)
     # The packets that pad a group have a negative radius.
-    return may_face & (radius >= 0) & in_view
+    return may_face & (radius >= 0) & in_view & is_in_sight(hidden_space, centre, radius)
 
 
 @inline_kernel
 def _back(pose: np.ndarray, axis: int) -> float:
     """Return one coordinate of the eye's position in the part's frame, negated."""
     return pose[0, axis] * pose[0, 3] + pose[1, axis] * pose[1, 3] + pose[2, axis] * pose[2, 3]
-
-
-@inline_kernel
-def _inside_sides(
-    lens: Pinhole, pixels: Window, centre: Vectors, radius: Lanes
-) -> tuple[Lanes, ...]:
-    """Flag the spheres that reach past the near plane, and inside each of the rectangle's sides."""
-    x, y, distance = centre[0], centre[1], 0.0 - centre[2]
-    return (
-        distance + radius > lens.near_m,
-        _within(lens, x, distance, radius, lens.centre_x_px - pixels.left),
-        _within(lens, 0.0 - x, distance, radius, pixels.right - lens.centre_x_px),
-        _within(lens, y, distance, radius, lens.centre_y_px - pixels.bottom),
-        _within(lens, 0.0 - y, distance, radius, pixels.top - lens.centre_y_px),
-    )
-
-
-@inline_kernel
-def _within(
-    lens: Pinhole, inward: Lanes, distance: Lanes, radius: Lanes, margin_px: float
-) -> Lanes:
-    """Flag the spheres that reach inside one side of the view, `margin_px` from its axis."""
-    length = math.sqrt(lens.focal_px**2 + margin_px**2)
-    return inward * lens.focal_px + distance * margin_px + radius * length > 0
 
 
 @inline_kernel

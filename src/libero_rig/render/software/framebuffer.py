@@ -6,8 +6,9 @@ import numpy as np
 
 from libero_rig.render.software import layout
 from libero_rig.render.software.compositing import blend, has_tie, stencil
-from libero_rig.render.software.culling import RasterScratch, rasterise, screen_bounds
+from libero_rig.render.software.culling import RasterScratch, rasterise
 from libero_rig.render.software.fragments import FRAGMENTS
+from libero_rig.render.software.frustum import screen_bounds
 from libero_rig.render.software.illumination import CORNERS, LIT_TOGETHER
 from libero_rig.render.software.layout import (
     BLOCK,
@@ -22,7 +23,7 @@ from libero_rig.render.software.lighting import LitTriangles, light_triangles
 from libero_rig.render.software.occlusion import PLANES
 from libero_rig.render.software.posing import PosedScene
 from libero_rig.render.software.raster import QUEUED_BLOCKS
-from libero_rig.render.software.shading import shade
+from libero_rig.render.software.shading import ShadingScratch, shade
 from libero_rig.render.software.texturing import LOOKUP
 from libero_rig.render.software.triangles import PROJECTED
 
@@ -60,20 +61,21 @@ class Framebuffer:
         self._transparent = [layer() for _ in range(TRANSPARENT_LAYERS)]
         self._mirror_clip = _by_pixel(whole, "f4")
         self._colours, self._reflection, self._tints = (_by_sample(whole) for _ in range(3))
-        records = _aligned((MAX_SLOTS, layout.ROW_FLOATS), "f4")
         self._lit = LitTriangles(
-            records,
-            _aligned(MAX_SLOTS, "i4"),
-            _aligned(MAX_SLOTS, "i4"),
-            _aligned(1, CORNERS),
-            _aligned((2, 3, 3, LIT_TOGETHER), "f4"),
+            records=_aligned((MAX_SLOTS, layout.ROW_FLOATS), "f4"),
+            record_of_slot=_aligned(MAX_SLOTS, "i4"),
+            row_starts=_aligned(MAX_SLOTS, "i4"),
+            corners=_aligned(1, CORNERS),
+            columns=_aligned((2, 3, 3, LIT_TOGETHER), "f4"),
         )
-        self._shading = _aligned(1, FRAGMENTS), _aligned(whole.right * SAMPLES, LOOKUP)
-        blocks = whole.top * whole.right // BLOCK + 2 * QUEUED_BLOCKS
-        queue = _aligned(blocks, "i4")
-        packets = _aligned(MAX_PACKETS, "i4")
+        self._shading = ShadingScratch(
+            _aligned(1, FRAGMENTS), _aligned(whole.right * SAMPLES, LOOKUP)
+        )
         self._scratch = RasterScratch(
-            packets, _aligned(1, PROJECTED), queue, _aligned((PLANES, 4), "f4")
+            packets=_aligned(MAX_PACKETS, "i4"),
+            batch=_aligned(1, PROJECTED),
+            queue=_aligned(whole.top * whole.right // BLOCK + 2 * QUEUED_BLOCKS, "i4"),
+            hidden_space=_aligned((PLANES, 4), "f4"),
         )
 
     def rasterise_opaque(self, seen: RenderPass, window: Window) -> Layer:

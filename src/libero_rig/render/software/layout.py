@@ -23,6 +23,7 @@ SAMPLES = 4
 # Buffers are folded: each of their rows holds two rows of the image, as square blocks of pixels.
 # A block's samples fill one `Lanes`, and a triangle touches fewer squares than it would strips.
 BLOCK_SIDE, BLOCK = 2, 4
+# As far as a `block_code` reaches.
 MAX_SIDE_PX = 4096
 MAX_MIP_LEVELS = 16
 # The largest scene has 400,000 triangles, and the near plane can cut each in two. Only the

@@ -28,7 +28,8 @@ class LitTriangles(NamedTuple):
     # Row 0 stands for no triangle.
     records: np.ndarray
     record_of_slot: np.ndarray
-    # Scratch: where the mesh's rows begin, one `CORNERS`, and records' fields by column.
+    # Scratch: where the mesh's rows begin; one `CORNERS`; and WEIGHT_PLANES and TEXCOORDS, by
+    # corner, axis and triangle.
     row_starts: np.ndarray
     corners: np.ndarray
     columns: np.ndarray

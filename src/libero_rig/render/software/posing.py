@@ -28,6 +28,10 @@ class PosedScene:
         focal_px = height / 2 / math.tan(math.radians(view.fov_degrees) / 2)
         self.lens = Pinhole(focal_px, width / 2, height / 2, assets.near_m)
 
+    def new_frame(self) -> np.ndarray:
+        """Return room for an RGB image of all the buffers' pixels, which may exceed the frame."""
+        return np.empty((self.whole.top * BLOCK_SIDE, self.whole.right // BLOCK_SIDE, 3), np.uint8)
+
     def unfolded(self, values: np.ndarray) -> np.ndarray:
         """Return as an image the values that a buffer holds for each of its pixels."""
         rows, blocks = self.whole.top, self.whole.right // BLOCK

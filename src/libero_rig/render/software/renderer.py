@@ -7,14 +7,15 @@ from functools import lru_cache
 
 import numpy as np
 
+from libero_rig.errors import InputError
 from libero_rig.render import FAR_OVER_NEAR, CameraView, ImageSize, Segmentation, image_shape
 from libero_rig.render.software import layout
 from libero_rig.render.software.assets import load_assets
 from libero_rig.render.software.backdrop import Backdrop
 from libero_rig.render.software.compositing import resolve
-from libero_rig.render.software.culling import screen_bounds
 from libero_rig.render.software.framebuffer import NOTHING, Framebuffer
-from libero_rig.render.software.layout import BLOCK_SIDE, RenderPass, Window
+from libero_rig.render.software.frustum import screen_bounds
+from libero_rig.render.software.layout import RenderPass, Window
 from libero_rig.render.software.posing import PosedScene
 from libero_rig.render.software.transforms import flag_moved
 from libero_rig.render.software.triangles import SAMPLE_X_EIGHTHS, SAMPLE_Y_EIGHTHS
@@ -69,9 +70,7 @@ class SoftwareRenderer:
             with self._drawn_lock:
                 drawn = self._drawn.pop(key, None)
             if drawn is None:
-                drawn = _Drawn(
-                    seen, np.empty((whole.top * BLOCK_SIDE, whole.right // BLOCK_SIDE, 3), np.uint8)
-                )
+                drawn = _Drawn(seen, scene.new_frame())
                 resolve(whole, self._buffers.of_size(whole).draw(scene, seen, whole), drawn.frame)
             else:
                 self._redraw(scene, seen, drawn)
@@ -154,4 +153,9 @@ class EnvRenderer(SoftwareRenderer):
 
 
 def _pose(view: CameraView, size: ImageSize) -> PosedScene:
-    return PosedScene(load_assets(view.scene.suite, view.scene.task), view, *image_shape(size))
+    shape = image_shape(size)
+    if max(shape) > layout.MAX_SIDE_PX:
+        raise InputError(
+            f"The renderer draws at most {layout.MAX_SIDE_PX} pixels a side. Lower `size`."
+        )
+    return PosedScene(load_assets(view.scene.suite, view.scene.task), view, *shape)

@@ -4,6 +4,8 @@ Colours are packed RGB, by row, sample and column. A row's fragments go through 
 another, so that the CPU waits for many triangles' records, or many texels, at once.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from libero_rig._support.compiled import Struct, inline_kernel, kernel
@@ -23,19 +25,26 @@ WHITE = 0xFFFFFF
 Barycentric = tuple[Lanes, Lanes]
 
 
+class ShadingScratch(NamedTuple):
+    """Shading's memory: one `FRAGMENTS`, and a `LOOKUP` for each sample of a row."""
+
+    fragments: np.ndarray
+    lookups: np.ndarray
+
+
 @kernel
 def shade(
     seen: RenderPass,
     window: Window,
     layer: Layer,
     lit: LitTriangles,
-    scratch: tuple[np.ndarray, np.ndarray],
+    scratch: ShadingScratch,
     behind: np.ndarray,
     colours: np.ndarray,
 ) -> None:
     """Fill `colours` in `window`. A sample with no triangle is as in `behind`, or else black."""
     leave_python()
-    fragments, lookups = scratch[0][0], scratch[1]
+    fragments, lookups = scratch.fragments[0], scratch.lookups
     for row in range(window.bottom, window.top):
         if behind.size:
             _prefetch_row(behind[row], window)

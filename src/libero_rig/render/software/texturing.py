@@ -23,9 +23,11 @@ LOOKUP = np.dtype(
         ("blend", "i4", WIDTH),
         # All ones for the fragments that have another texture, or none.
         ("unwanted", "i4", WIDTH),
+        # The texture's address, how many levels are read, and where the fragments are queued.
         ("texture", "i8"),
         ("levels", "i8"),
         ("first_fragment", "i8"),
+        # To a whole number of cache lines.
         ("padding", "i8", 5),
     ]
 )
