@@ -4,7 +4,7 @@ import numpy as np
 
 from libero_rig._support.compiled import Struct, inline_kernel
 from libero_rig.render.software import lanes
-from libero_rig.render.software.lanes import WIDTH, Lanes
+from libero_rig.render.software.lanes import WIDTH, Index, Lanes
 from libero_rig.render.software.layout import BLOCK_SIDE, MAX_SIDE_PX, SAMPLES, Layer, Window
 from libero_rig.render.software.memory import append_flagged, load, load_samples, store
 
@@ -89,6 +89,6 @@ def _is_empty(samples: tuple[Lanes, ...]) -> bool:
 
 
 @inline_kernel
-def _later_sample(fragments: Struct, index: int) -> tuple[int, int]:
+def _later_sample(fragments: Struct, index: int) -> tuple[Index, Index]:
     """Return the sample's number and the column of one of the fragments after the first ones."""
     return divmod(np.uint32(fragments.later_sample[index]), np.uint32(_MAX_COLUMNS))

@@ -16,10 +16,13 @@ from numba.core import cgutils, codegen, config
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 WIDTH = 16
+_FEATURES = vars(config)["CPU_FEATURES"] or codegen.get_host_cpu_features()
 # Whether writing only some lanes is quick. Without AVX-512, it is slow on AMD's CPUs.
-HAS_MASKED_STORES = "+avx512f" in (config.CPU_FEATURES or codegen.get_host_cpu_features())
+HAS_MASKED_STORES = "+avx512f" in _FEATURES
 # In annotations: what kernels hold, and Python never sees.
 Lanes = Any
+# A whole number that is unsigned in a kernel, so that Numba doesn't check it for being negative.
+Index = Any
 
 _ELEMENTS = {"float32": ir.FloatType(), "int32": ir.IntType(32), "bool": ir.IntType(1)}
 _INDEX = ir.IntType(32)

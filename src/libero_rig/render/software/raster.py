@@ -4,6 +4,7 @@ Most triangles cover a few samples. Loops over their rows and columns would end 
 foresee, so their blocks are queued and then filled in one long loop.
 """
 
+import inspect
 from typing import NamedTuple
 
 import numpy as np
@@ -11,20 +12,16 @@ import numpy as np
 from libero_rig._support.compiled import Struct, inline_kernel
 from libero_rig.render.software import lanes
 from libero_rig.render.software.geometry import Vectors, pixel_at
-from libero_rig.render.software.lanes import WIDTH, Lanes
+from libero_rig.render.software.lanes import WIDTH, Index, Lanes
 from libero_rig.render.software.layout import BLOCK, BLOCK_SIDE, MAX_SIDE_PX, SAMPLES, Layer, Window
 from libero_rig.render.software.memory import load, store
 from libero_rig.render.software.triangles import block_code, decode_block, inset, sample_offset
 
-# Of a triangle with more blocks in its box, only those between its edges are queued.
-MOST_BOX_BLOCKS = WIDTH
 # The queue is emptied when it is this long, which fits the nearest cache.
 QUEUED_BLOCKS = 512
 # For a box of each width, what its blocks add to the first one's code.
-_UP, _ACROSS = np.divmod(
-    np.arange(MOST_BOX_BLOCKS), np.arange(MOST_BOX_BLOCKS + 1).clip(1)[:, None]
-)
-_BOX_CODES = block_code.py_func(0, _ACROSS, _UP).astype(np.int32)
+_UP, _ACROSS = np.divmod(np.arange(WIDTH), np.arange(WIDTH + 1).clip(1)[:, None])
+_BOX_CODES = inspect.unwrap(block_code)(0, _ACROSS, _UP).astype(np.int32)
 # Where each block begins along either axis. Reading it is quicker than converting a number.
 _BLOCK_STARTS_PX = np.arange(0, MAX_SIDE_PX, BLOCK_SIDE, dtype=np.float32)
 
@@ -67,7 +64,7 @@ def fill_batch(
     queued = 0
     for index in range(wanted):
         place = np.uint32(batch.wanted[index])
-        if batch.blocks[place] * batch.rows[place] <= MOST_BOX_BLOCKS:
+        if batch.blocks[place] * batch.rows[place] <= WIDTH:
             queued = _queue_box(batch, place, queue, queued)
         else:
             queued = _queue_spans(batch, place, queue, queued)
@@ -77,14 +74,16 @@ def fill_batch(
 
 
 @inline_kernel
-def _queue_box(batch: Struct, place: int, queue: np.ndarray, queued: int) -> int:
+def _queue_box(batch: Struct, place: Index, queue: np.ndarray, queued: int) -> int:
+    """Queue all the blocks of a triangle's box, which are sixteen at most."""
     across = np.uint32(batch.blocks[place])
     store(queue, queued, load(_BOX_CODES[across], 0) + batch.first_code[place])
     return queued + batch.blocks[place] * batch.rows[place]
 
 
 @inline_kernel
-def _queue_spans(batch: Struct, place: int, queue: np.ndarray, queued: int) -> int:
+def _queue_spans(batch: Struct, place: Index, queue: np.ndarray, queued: int) -> int:
+    """Queue, row by row, the blocks that lie between a larger triangle's edges."""
     _, first_block, first_row = decode_block(batch.first_code[place])
     end_row = first_row + batch.rows[place]
     for row in range(first_row, end_row, WIDTH):
@@ -99,7 +98,7 @@ def _queue_spans(batch: Struct, place: int, queue: np.ndarray, queued: int) -> i
 
 
 @inline_kernel
-def _spans(batch: Struct, place: int, first_block: int, first_row: int) -> tuple[Lanes, Lanes]:
+def _spans(batch: Struct, place: Index, first_block: int, first_row: int) -> tuple[Lanes, Lanes]:
     """Return, for sixteen rows, the first block that may be inside a triangle, and how many may."""
     left = lanes.floats(first_block * BLOCK_SIDE)
     right = left + (batch.blocks[place] * BLOCK_SIDE - 0.5)
@@ -134,6 +133,7 @@ def _fill_blocks(target: RasterTarget, batch: Struct, first_slot: int, codes: np
 def _fill_block(
     target: RasterTarget, batch: Struct, first_slot: int, code: int, is_clipped: bool
 ) -> None:
+    """Draw a triangle at those of one block's samples where it is the nearest so far."""
     layer, (place, block, row) = target.layer, decode_block(code)
     at = (row * layer.slot.shape[1] + block * BLOCK) * SAMPLES
     (across, up), offset = pixel_at(lanes.numbers() >> 2, 0), sample_offset(lanes.numbers() & 3)
@@ -141,6 +141,7 @@ def _fill_block(
     (x0, x1, x2), (y0, y1, y2) = _three(batch.x, place), _three(batch.y, place)
     at_origin, slope_x, slope_y = _three(batch.depth_plane, place)
     is_outside = inset((x0 - x, x1 - x, x2 - x), (y0 - y, y1 - y, y2 - y)) < 0
+    # −1 never wins, and `max` puts it in place of a sliver's NaN.
     inverse_depth = lanes.where(is_outside, -1.0, max(at_origin + slope_y * y + slope_x * x, -1.0))
     if is_clipped:
         is_behind = inverse_depth < load(target.near_clip, at)
@@ -159,5 +160,5 @@ def _fill_block(
 
 
 @inline_kernel
-def _three(field: np.ndarray, place: int) -> Vectors:
+def _three(field: np.ndarray, place: Index) -> Vectors:
     return field[0, place], field[1, place], field[2, place]

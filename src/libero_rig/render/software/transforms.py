@@ -55,11 +55,10 @@ def flag_moved(before: RenderPass, now: RenderPass, moved: np.ndarray) -> None:
             for column in range(4):
                 moved[index] |= before.poses[index, row, column] != now.poses[index, row, column]
         has_any |= moved[index]
+    # The occluder decides which packets of other parts are culled.
+    uncovers = now.occluder != NO_PART and moved[now.occluder]
     for index in range(len(moved)):
-        moved[index] |= has_any and now.parts[index].role == layout.MIRROR
-    if now.occluder != NO_PART and moved[now.occluder]:
-        # Other parts' packets were culled behind it.
-        moved[:] = True
+        moved[index] |= uncovers or (has_any and now.parts[index].role == layout.MIRROR)
 
 
 @inline_kernel
