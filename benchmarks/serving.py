@@ -28,18 +28,21 @@ EPISODE_S = 6.4
 
 
 class Case(NamedTuple):
+    title: str
     policy: str
     delay_s: float
     batch_size: int
     arguments: dict
 
 
+LAUNCHER, VLA_EVAL = "The launcher, batches of 16", "vla-eval with `chunk_size`, batches of 16"
+STEPS, CHUNK = {"steps": stand_in.CHUNK_STEPS}, {"chunk_size": stand_in.CHUNK_STEPS}
 CASES = {
-    "openpi": Case("pi05", 0.05, 1, {"steps": stand_in.CHUNK_STEPS}),
-    "launcher-slow": Case("launcher", 0.5, 16, {}),
-    "launcher-fast": Case("launcher", 0.02, 16, {}),
-    "vla-eval-slow": Case("vla-eval", 0.5, 16, {"chunk_size": stand_in.CHUNK_STEPS}),
-    "vla-eval-fast": Case("vla-eval", 0.02, 16, {"chunk_size": stand_in.CHUNK_STEPS}),
+    "openpi": Case("openpi's protocol, no batches", "pi05", 0.05, 1, STEPS),
+    "launcher-slow": Case(LAUNCHER, "launcher", 0.5, 16, {}),
+    "vla-eval-slow": Case(VLA_EVAL, "vla-eval", 0.5, 16, CHUNK),
+    "launcher-fast": Case(LAUNCHER, "launcher", 0.02, 16, {}),
+    "vla-eval-fast": Case(VLA_EVAL, "vla-eval", 0.02, 16, CHUNK),
 }
 
 
@@ -82,16 +85,18 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         log = Path(folder, "queries")
         alone = rates_of(stand_in.in_worker, log, arguments={"log": str(log)})
-        print("Queries a second, of 8 steps and 2 frames: in all, and while episodes run.")
-        print(f"The simulator alone: {alone[0]:.1f} and {alone[1]:.1f}.")
+        print(f"The simulator alone: {alone[1]:.1f} queries a second, of 8 steps and 2 frames.\n")
+        print("| Server | Capacity, queries a second | The limit ", end="")
+        print("| Share while episodes run | With the identity questions |\n|---|---|---|---|---|")
         for name in options.cases:
             case = CASES[name]
             capacity, tasks = case.batch_size / case.delay_s, TASKS if case.batch_size > 1 else 1
-            with server(*case[:3], log, servers_cores) as url:
+            with server(*case[1:4], log, servers_cores) as url:
                 rates = rates_of(case.policy, log, tasks, server=url, arguments=case.arguments)
             shares = rates / np.minimum(capacity, alone)
-            reached = " and ".join(map("{:.1f} ({:.0%})".format, rates, shares))
-            print(f"{name}: capacity {capacity:.0f}, reached {reached}.", flush=True)
+            limit = "Server" if capacity < alone[1] else "Simulator"
+            cells = f"{capacity:.0f} | {limit} | {shares[1]:.0%} | {shares[0]:.0%}"
+            print(f"| {case.title} | {cells} |", flush=True)
             missed |= shares[1] < TARGET
     sys.exit(f"Under {TARGET:.0%} while episodes ran." if missed else 0)
 

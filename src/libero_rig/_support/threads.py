@@ -25,6 +25,8 @@ SPIN_NS = 400_000
 OWN_CORE_SHARE = 0.75
 # The weight of the latest batch in that average.
 LATEST_WEIGHT = 0.1
+# Even on an idle core, a thread may take this long to wake and to get the GIL.
+WAKING_S = 0.0002
 
 
 class Threads:
@@ -104,7 +106,8 @@ class _Batch:
             for queue in self._queues:
                 queue.clear()
             self.failures.append(error)
-        share = (time.thread_time() - cpu_before_s) / (time.perf_counter() - self._began)
+        running_s = time.thread_time() - cpu_before_s + WAKING_S
+        share = min(running_s / (time.perf_counter() - self._began), 1)
         self._core_shares[thread] += LATEST_WEIGHT * (share - self._core_shares[thread])
 
 
