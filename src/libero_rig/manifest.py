@@ -129,10 +129,7 @@ class Manifest:
 
     def digest(self) -> str:
         """Return the SHA-256 of the file that `libero-rig manifest` writes."""
-        digest = hashlib.sha256()
-        for line in self.lines():
-            digest.update(line.encode())
-        return digest.hexdigest()
+        return _built_in_digest() if self.ladders is load_ladders() else _digest(self)
 
     def _conditions(self, selection: Selection, suites: list[str]) -> list[tuple[str, int]]:
         named = [require_name("axis", a, (NOMINAL, *self.ladders.by_axis)) for a in selection.axes]
@@ -155,6 +152,19 @@ class Manifest:
     def _require_on_suites(self, axis: str, suites: Sequence[str]) -> None:
         if axis != NOMINAL:
             self.ladders.faults[axis].require_any_of(suites)
+
+
+def _digest(manifest: Manifest) -> str:
+    digest = hashlib.sha256()
+    for line in manifest.lines():
+        digest.update(line.encode())
+    return digest.hexdigest()
+
+
+@cache
+def _built_in_digest() -> str:
+    """It takes a quarter of a second, and a training loop may evaluate many times."""
+    return _digest(Manifest())
 
 
 def _noise_seed(suite: str, task: int, start: int) -> int:
