@@ -8,16 +8,23 @@ PYTEST := OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesse
 OTHERS := $(abspath $(VENV))/others
 OTHERS_INSTALLED := $(foreach name,lerobot vla-eval numpy-only,$(OTHERS)/$(name)/installed)
 WITH_OTHERS := LIBERO_RIG_TEST_ENVIRONMENTS=$(OTHERS) SCRIPT_PYTHON=$(OTHERS)/numpy-only/bin/python
+WEIGHTS_DIGEST = $(shell $(BIN)/python -c "import hashlib, sys; \
+	print(hashlib.file_digest(sys.stdin.buffer, 'sha256').hexdigest())" < src/libero_rig/data/baseline.npz)
 
 # The tests start hundreds of processes, which would each compile the package anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint pytest test-integration test-all bench
+.PHONY: demo demo-folder test lint pytest test-integration test-all bench
 
 # Ten tasks on all eleven axes at two levels, then the report.
-demo: $(VENV)/installed
+demo: demo-folder
 	$(BIN)/libero-rig run baseline --out runs/demo --suite libero_spatial --episodes 230
 	$(BIN)/libero-rig report runs/demo --html runs/demo.html
+
+# A folder holds one policy, so a demo that other weights filled is set aside.
+demo-folder: $(VENV)/installed
+	@if [ -d runs/demo ] && ! grep -qs $(WEIGHTS_DIGEST) runs/demo/run.json; then \
+		mv -v runs/demo runs/demo-until-$$(date +%Y%m%d-%H%M%S); fi
 
 test: lint pytest
 

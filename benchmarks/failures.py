@@ -1,8 +1,8 @@
 """Plants failures and offsets on all four suites, and counts how many are found as they were made.
 
-python -m benchmarks.failures [--start K]    one start of each task, in about 2 minutes
-python -m benchmarks.failures --labelled     60 real failures, against a model's labels
-python -m benchmarks.failures --time         what finding the causes adds to an episode's time
+python -m benchmarks.failures [--start K]         one start of each task, in about 2 minutes
+python -m benchmarks.failures --labelled WEIGHTS  60 real failures, against a model's labels
+python -m benchmarks.failures --time              what finding the causes adds to an episode's time
 """
 
 import argparse
@@ -16,8 +16,7 @@ import numpy as np
 from benchmarks import planted
 from libero_rig.analysis.accounts import Accounts
 from libero_rig.analysis.failures import breakdown
-from libero_rig.episode import begin_episode
-from libero_rig.execution.player import Turn, play_turn
+from libero_rig.episode import Episode, begin_episode
 from libero_rig.failures.monitor import Monitor
 from libero_rig.manifest import Manifest
 from libero_rig.policies.play import play
@@ -81,13 +80,16 @@ def accuracy(start):
     print("| All |", *(f"{right[cell]} of {made[cell]} |" for cell in (*SUITES, "all")))
 
 
-def agreement():
+def agreement(weights):
     """Play the episodes that were labelled from their frames. On another CPU, some may differ."""
-    policy, pairs = resolve_policy("baseline"), Counter()
+    policy, pairs = resolve_policy("baseline", arguments={"weights": weights}), Counter()
     for line in csv.DictReader(LABELS.read_text().splitlines()):
         *name, label = (int(cell) if cell.isdigit() else cell for cell in line.values())
         spec = Manifest().spec(EpisodeKey(*name), Settings(image_size=64))
-        pairs[label, play_turn(policy, Turn(spec)).row.failure or "success"] += 1
+        # They were played with the first release's rounding.
+        monitor = Monitor(episode := Episode(spec, narrows=False))
+        play(policy, episode, after_step=monitor.after_step)
+        pairs[label, monitor.account().failure or "success"] += 1
     for (label, found), count in pairs.most_common():
         print(f"{count} labelled {label}, found {found}")
     print(f"{sum(n for (a, b), n in pairs.items() if a == b)} of {pairs.total()} agree")
@@ -97,7 +99,7 @@ def cost():
     """Both parts are timed within the same episodes, so the machine's load falls on both alike."""
     for name, settings, suites in (
         ("scripted", Settings(cameras=()), SUITES),
-        ("baseline", Settings(image_size=64), SUITES[:2]),
+        ("baseline", Settings(image_size=64), SUITES),
     ):
         policy, spent = resolve_policy(name), Counter()
 
@@ -126,6 +128,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--start", type=int, default=7)
     parser.add_argument("--time", action="store_true")
-    parser.add_argument("--labelled", action="store_true")
+    parser.add_argument("--labelled", metavar="WEIGHTS", help="those of release 0.1.0")
     given = parser.parse_args()
-    cost() if given.time else agreement() if given.labelled else accuracy(given.start)
+    cost() if given.time else agreement(given.labelled) if given.labelled else accuracy(given.start)

@@ -21,7 +21,8 @@ from libero_rig.learning import train
 from libero_rig.learning.collect import Recipe, collect
 from libero_rig.learning.hdf5 import Hdf5Folder
 from libero_rig.learning.samples import load_samples
-from libero_rig.policies.baseline import SHIPPED, load_weights, network
+from libero_rig.policies.baseline import SHIPPED, USUAL_STEPS, network
+from libero_rig.policies.baseline.weights import load_weights
 from libero_rig.suites import CAMERAS
 from tests.in_process import ThreadWorker
 from tests.policies import servers
@@ -57,8 +58,9 @@ class Network:
         arm = torch.tensor(network.arm_features(observation)[None]).to(dtype)
         told = CARD.instructions.index(observation["instruction"])
         told = torch.tensor([told % len(self.parameters["instruction"])])
-        output = network.forward(self.parameters, train.TORCH, frames, arm, told)
-        chunk = output[0, : -network.HINT_SIZE].reshape(-1, 7).float()
+        inputs = frames | {"arm": arm, "instruction": told}
+        motions, grips, _ = CARD.architecture.forward(self.parameters, train.TORCH, inputs)
+        chunk = torch.column_stack([motions[0], grips[0].argmax(1) - 1])[:USUAL_STEPS].float()
         chunk[:, :6] += self.shift + self.noise * torch.randn(len(chunk), 6)
         return chunk.numpy()
 
@@ -127,7 +129,8 @@ def last_checkpoints(scratch, count, steps=150):
         del kept[:-count]
 
     with register_optimizer_step_post_hook(keep):
-        names = train.train(samples, train.Schedule(steps), torch.device("cpu"), bool).parameters
+        train.train(samples, train.Schedule(steps), torch.device("cpu"), Path(scratch, "last.npz"))
+    names = samples.card.architecture.shapes()
     return [dict(zip(names, values, strict=True)) for values in kept]
 
 

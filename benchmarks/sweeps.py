@@ -29,8 +29,13 @@ SWEPT_STARTS, FIRST_SWEPT_START = 3, 40
 
 
 def run_specs(arguments, specs):
-    with opened(resolve_policy(arguments.policy), plan(arguments)) as runner:
+    with opened(policy(arguments), plan(arguments)) as runner:
         return runner.run_specs(specs)
+
+
+def policy(arguments):
+    weights = {"weights": arguments.weights} if arguments.weights else {}
+    return resolve_policy(arguments.policy, arguments=weights)
 
 
 def plan(arguments):
@@ -57,7 +62,7 @@ def sweep(arguments, scale, point, nominal):
 
 def agree(arguments):
     selection = Selection([arguments.suite], axes=arguments.axis)
-    source = resolve_policy(arguments.policy)
+    source = policy(arguments)
     found = find_tolerances(source, selection, plan(arguments), SHARE, arguments.per_task)
     show(*tolerances_summary(found))
     for point in found.points:
@@ -96,6 +101,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("study", choices=["agree", "starts"])
     parser.add_argument("policy")
+    parser.add_argument("--weights", help="for baseline, in place of the shipped ones")
     parser.add_argument("--out", required=True)
     parser.add_argument("--suite", default="libero_object")
     parser.add_argument("--axis", action="append", required=True)

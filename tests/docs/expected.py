@@ -15,7 +15,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from libero_rig.policies.baseline import load_weights
+from libero_rig.policies.baseline.weights import load_weights
 from libero_rig.run.folder import RunFolder
 from tests.docs.pages import ROOT
 

@@ -15,6 +15,7 @@ import pytest
 
 from benchmarks import synthetic
 from libero_rig.manifest import Selection
+from libero_rig.policies.baseline import SHIPPED
 from libero_rig.run.folder import RunFolder
 from tests.command_line import command
 from tests.docs import expected
@@ -106,6 +107,9 @@ class Reader(contextlib.ExitStack):
     def before_report(self):
         self.short_run("runs/my-policy")
         Path("results.csv").write_text("model,suite,task_id,start,success\nm,libero_10,0,0,1\n")
+
+    def before_results(self):
+        Path("first.npz").symlink_to(SHIPPED)
 
     def before_run_folder(self):
         self.short_run("runs/mine")

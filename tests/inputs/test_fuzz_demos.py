@@ -56,7 +56,8 @@ def train_on(path):
     assert len({len(column) for column in columns.values()}) == 1
     assert all(np.isfinite(column).all() for column in columns.values())
     assert columns["arm"].shape[1:] == (network.ARM_SIZE,)
-    assert columns["target"].shape[1:] == (network.OUTPUT_SIZE,)
+    assert columns["motions"].shape[1:] == (*columns["grips"].shape[1:], 6) == (20, 6)
+    assert columns["hints"].shape[1:] == (network.HINT_SIZE,)
     assert {columns[camera].shape[1:] for camera in CAMERAS} == {(64, 64, 3)}
 
 

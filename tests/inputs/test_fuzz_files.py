@@ -17,7 +17,8 @@ from libero_rig.faults.ladders import BUILT_IN
 from libero_rig.faults.rigfile import load_rig
 from libero_rig.faults.scale import scales_of
 from libero_rig.outcomes.sources import read_outcomes
-from libero_rig.policies.baseline import SHIPPED, load_weights
+from libero_rig.policies.baseline import SHIPPED
+from libero_rig.policies.baseline.weights import load_weights
 from libero_rig.policies.served.policy import from_profile
 from libero_rig.policies.served.profile import FOLDER
 from libero_rig.run.export import export_csv

@@ -1,26 +1,40 @@
 """Fit the baseline's network to demonstrations, with torch."""
 
 import math
-from collections.abc import Callable, Mapping
+import time
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
+from pathlib import Path
 
 import msgspec
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
+from libero_rig._support.progress import progress
 from libero_rig.errors import InputError, RigError, require_index
+from libero_rig.learning.checkpoint import Checkpoint
 from libero_rig.learning.samples import Samples
-from libero_rig.policies.baseline import Weights, network
+from libero_rig.policies.baseline import USUAL_STEPS, network
+from libero_rig.policies.baseline.weights import DELTA_SIZE, Weights
 
 BATCH = 256
-LEARNING_RATE = 1e-3
+LEARNING_RATE = 1.5e-3
 WARM_UP_SHARE = 0.03
-WEIGHT_DECAY = 0.5
-HINT_WEIGHT = 0.3
+WEIGHT_DECAY = 0.3
+GRIP_WEIGHT, HINT_WEIGHT = 0.15, 0.6
+# Of the actions after those that are usually run.
+LATER_WEIGHT = 0.3
 # Against learning the demonstrations by heart: frames slide, and the arm's features are blurred.
 MAX_SLIDE_PX = 1
 ARM_NOISE = 0.05
+# The joints' velocities give away where the witness is going. With them always there, the network
+# would not learn to see it, and would stall wherever the arm came to rest.
+STILL_SHARE = 0.5
+SAVE_EVERY_S = 30.0
+# What AdamW keeps for each parameter.
+MOMENTS = ("exp_avg", "exp_avg_sq", "step")
 
 
 @dataclass(frozen=True)
@@ -51,59 +65,100 @@ def choose_device(name: str | None) -> torch.device:
     return device
 
 
-def train(
-    samples: Samples, schedule: Schedule, device: torch.device, advance: Callable[[], None]
-) -> Weights:
-    """Return the weights that fit the samples. `advance` is called after each step."""
-    card = samples.card
-    torch.manual_seed(schedule.seed)
-    columns = {key: torch.from_numpy(values).to(device) for key, values in samples.columns.items()}
-    shapes = network.shapes(card.cameras, len(card.instructions))
-    parameters = {name: _initial(name, shape, device) for name, shape in shapes.items()}
-    optimiser = torch.optim.AdamW(
-        parameters.values(), LEARNING_RATE, (0.9, 0.98), weight_decay=WEIGHT_DECAY, fused=True
-    )
-    rates = torch.optim.lr_scheduler.LambdaLR(optimiser, schedule.rate_share)
-    for _ in range(schedule.steps):
-        rows = torch.randint(len(columns["arm"]), (BATCH,), device=device)
-        with torch.autocast(device.type, torch.bfloat16, enabled=_has_bfloat16(device)):
-            loss = _loss(parameters, columns, rows, card.cameras)
-        optimiser.zero_grad()
-        loss.backward()
-        optimiser.step()
-        rates.step()
-        advance()
+def train(samples: Samples, schedule: Schedule, device: torch.device, out: Path) -> None:
+    """Fit a network to the samples and write its weights. A call that was stopped is resumed."""
+    checkpoint = Checkpoint.beside(out, samples, schedule)
+    done, state = checkpoint.load()
+    trainer = _Trainer(samples, schedule, device)
+    if done:
+        trainer.restore(state)
+    saved_s = time.monotonic()
+    with progress(f"Training on {device}", schedule.steps, done) as advance:
+        for step in range(done, schedule.steps):
+            if time.monotonic() - saved_s >= SAVE_EVERY_S:
+                checkpoint.save(step, trainer.state())
+                saved_s = time.monotonic()
+            loss = trainer.learn(step)
+            advance()
     if not loss.isfinite():
         raise RigError("Training diverged. Check the demonstrations for values that aren't finite.")
+    card = samples.card
     notes = card.training | asdict(schedule) | {"device": device.type, "loss": loss.item()}
-    arrays = {name: values.detach().cpu().numpy() for name, values in parameters.items()}
-    return Weights(msgspec.structs.replace(card, training=notes), arrays)
+    Weights(msgspec.structs.replace(card, training=notes), _arrays(trainer.parameters)).save(out)
+    checkpoint.path.unlink(missing_ok=True)
+
+
+class _Trainer:
+    def __init__(self, samples: Samples, schedule: Schedule, device: torch.device) -> None:
+        self._architecture, self._schedule = samples.card.architecture, schedule
+        self._columns = {k: torch.from_numpy(v).to(device) for k, v in samples.columns.items()}
+        self._device, self._rows = device, torch.repeat_interleave(self._columns.pop("repeats"))
+        torch.manual_seed(schedule.seed)
+        shapes = self._architecture.shapes()
+        self.parameters = {name: _initial(name, shape, device) for name, shape in shapes.items()}
+        self._optimiser = torch.optim.AdamW(
+            self.parameters.values(), betas=(0.9, 0.98), weight_decay=WEIGHT_DECAY, fused=True
+        )
+
+    def learn(self, step: int) -> Tensor:
+        """Take one step and return its loss. Its batch depends on the seed and `step` alone."""
+        torch.manual_seed(np.random.SeedSequence([self._schedule.seed, step]).generate_state(1)[0])
+        self._optimiser.param_groups[0]["lr"] = LEARNING_RATE * self._schedule.rate_share(step)
+        with torch.autocast(self._device.type, torch.bfloat16, _has_bfloat16(self._device)):
+            loss = self._loss(self._batch())
+        self._optimiser.zero_grad()
+        loss.backward()
+        self._optimiser.step()
+        return loss.detach()
+
+    def state(self) -> dict[str, np.ndarray]:
+        """Return the parameters, and all that the optimiser keeps for each."""
+        moments = {
+            f"{name}/{moment}": values
+            for name, parameter in self.parameters.items()
+            for moment, values in self._optimiser.state[parameter].items()
+        }
+        return _arrays(self.parameters | moments)
+
+    def restore(self, state: Mapping[str, np.ndarray]) -> None:
+        """Go back to what `state` returned."""
+        tensors = {key: torch.from_numpy(values).to(self._device) for key, values in state.items()}
+        for name, parameter in self.parameters.items():
+            parameter.data.copy_(tensors[name])
+            self._optimiser.state[parameter] = {m: tensors[f"{name}/{m}"] for m in MOMENTS}
+
+    def _batch(self) -> dict[str, Tensor]:
+        rows = self._rows[torch.randint(len(self._rows), (BATCH,), device=self._device)]
+        batch = {key: column.index_select(0, rows) for key, column in self._columns.items()}
+        batch["arm"][: int(STILL_SHARE * BATCH), network.JOINT_VELOCITIES] = 0
+        batch["arm"] += ARM_NOISE * torch.randn_like(batch["arm"])
+        return batch | {camera: _slid(batch[camera]) for camera in self._architecture.cameras}
+
+    def _loss(self, batch: Mapping[str, Tensor]) -> Tensor:
+        motions, grips, hints = self._architecture.forward(self.parameters, TORCH, batch)
+        # Absolute errors: where the witness went two ways, the fit takes one and not their mean.
+        errors = (motions.float() - batch["motions"]).abs().sum(-1) / DELTA_SIZE
+        # Under an absolute error, the gripper would learn only to go on as it is, and never close.
+        surprises = functional.cross_entropy(
+            grips.transpose(1, 2), batch["grips"], reduction="none"
+        )
+        by_step = (errors + GRIP_WEIGHT * surprises).mean(0)
+        loss: Tensor = by_step[:USUAL_STEPS].mean() + LATER_WEIGHT * by_step[USUAL_STEPS:].mean()
+        return loss + HINT_WEIGHT * functional.l1_loss(hints.float(), batch["hints"])
+
+
+def _arrays(tensors: Mapping[str, Tensor]) -> dict[str, np.ndarray]:
+    return {name: values.detach().cpu().numpy() for name, values in tensors.items()}
 
 
 def _initial(name: str, shape: tuple[int, ...], device: torch.device) -> Tensor:
-    if name.endswith((".bias", ".out", "head")):
+    if name.endswith((".bias", ".gain", ".out", "head")):
         spread = 0.0
     elif name == "instruction":
         spread = 0.5
     else:
         spread = math.prod(shape[:-1]) ** -0.5
     return (torch.randn(shape) * spread).to(device).requires_grad_()
-
-
-def _loss(
-    parameters: Mapping[str, Tensor],
-    columns: Mapping[str, Tensor],
-    rows: Tensor,
-    cameras: tuple[str, ...],
-) -> Tensor:
-    frames = {camera: _slid(columns[camera].index_select(0, rows)) for camera in cameras}
-    arm = columns["arm"][rows]
-    arm = arm + ARM_NOISE * torch.randn_like(arm)
-    output = network.forward(parameters, TORCH, frames, arm, columns["instruction"][rows])
-    # Absolute errors: where the witness went two ways, the fit takes one and not their mean.
-    errors = (output.float() - columns["target"][rows]).abs()
-    actions, hints = errors[:, : -network.HINT_SIZE], errors[:, -network.HINT_SIZE :]
-    return actions.mean() + HINT_WEIGHT * hints.mean()
 
 
 def _slid(frames: Tensor) -> Tensor:

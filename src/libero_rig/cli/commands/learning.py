@@ -7,7 +7,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from libero_rig._support.progress import progress, status
+from libero_rig._support.progress import status
 from libero_rig.cli import options
 from libero_rig.cli.output import show
 from libero_rig.errors import InputError, RigError
@@ -84,23 +84,29 @@ def train(
     out: Annotated[Path, Option(metavar="FILE.npz", help="Where to put the weights.")],
     steps: Annotated[int, Option(metavar="N", help="Batches of 256 to learn from.")] = 20_000,
     cameras: Annotated[bool, Option(help="Without them, it has only the arm's state.")] = True,
+    state: Annotated[bool, Option(help="Without the arm's, it has only the cameras.")] = True,
+    absolute: Annotated[
+        bool, Option("--absolute", help="Command world poses in place of deltas.")
+    ] = False,
     seed: Annotated[int, Option(metavar="N", help="Decides the first weights and batches.")] = 0,
     device: Annotated[
         str | None, Option(metavar="NAME", help="torch's name. [default: cuda if any, else cpu]")
     ] = None,
 ) -> None:
-    """Train a small policy. It runs as `baseline --arg weights=FILE.npz`."""
+    """Train a small policy for `baseline --arg weights=FILE.npz`. Repeat the command to resume."""
     if not importlib.util.find_spec("torch"):
         raise RigError("Training needs torch. Run `pip install 'libero-rig[train]'`.")
+    if not (cameras or state):
+        raise InputError("A policy needs an input. Leave out --no-cameras or --no-state.")
     _require_free(out)
     with status("Loading torch and the demonstrations"):
         from libero_rig.learning.samples import load_samples
         from libero_rig.learning.train import Schedule, choose_device, train
 
         schedule, chosen = Schedule(steps, seed), choose_device(device)
-        samples = load_samples(demos, CAMERAS if cameras else ())
-    with progress(f"Training on {chosen}", steps) as advance:
-        train(samples, schedule, chosen, advance).save(out)
+        seen = CAMERAS if cameras else ()
+        samples = load_samples(demos, seen, reads_state=state, absolute=absolute)
+    train(samples, schedule, chosen, out)
     show(f"Run it with: libero-rig run baseline --arg weights={out} --out DIR")
 
 

@@ -1,26 +1,21 @@
 """The network, written once for NumPy, which runs it, and torch, which trains it."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 FRAME_PX = 64
-# Actions from one query, all of which are run.
-CHUNK_STEPS = 5
-ACTION_SIZE = 7
 # Training also asks where the hand will next open or close, which teaches it to find things.
 HINT_SIZE = 3
-OUTPUT_SIZE = CHUNK_STEPS * ACTION_SIZE + HINT_SIZE
-WIDTH = 384
-BLOCKS = 3
 # For each convolution: channels out, the kernel's side, the stride.
 CONVOLUTIONS = ((32, 4, 4), (64, 3, 2), (64, 3, 1), (64, 3, 2))
 # The hand's position is also given as waves, without which a millimetre would hardly show.
 WAVELENGTHS_M = np.array([0.64, 0.32, 0.16, 0.08])
 ARM_SIZE = 30 + 6 * len(WAVELENGTHS_M)
+JOINT_VELOCITIES = slice(-11, -4)
 
 # A NumPy array or a torch tensor.
 Array = Any
@@ -33,46 +28,89 @@ class Operations(NamedTuple):
     relu: Callable[[Array], Array]
 
 
-def shapes(cameras: Sequence[str], instructions: int) -> dict[str, tuple[int, ...]]:
-    """Return the shape of every parameter, by name. A layer's last dimension is its output."""
-    layers: dict[str, tuple[int, ...]] = {"arm": (ARM_SIZE, WIDTH)}
-    tables = {"instruction": (instructions, WIDTH)}
-    for camera in cameras:
-        side, channels = FRAME_PX, 3
-        for index, (more, kernel, stride) in enumerate(CONVOLUTIONS):
-            layers[f"{camera}.{index}"] = (kernel, kernel, channels, more)
-            side, channels = side // stride, more
-        layers[camera] = (side * side * channels, WIDTH)
-    for block in range(BLOCKS):
-        layers[f"block{block}.in"] = layers[f"block{block}.out"] = (WIDTH, WIDTH)
-    layers["head"] = (WIDTH, OUTPUT_SIZE)
-    return layers | tables | {f"{name}.bias": shape[-1:] for name, shape in layers.items()}
+class Layout(NamedTuple):
+    """The sizes that all networks of one format share."""
+
+    width: int
+    blocks: int
+    # The convolutions whose channels the instruction weighs, so that it decides what to look for.
+    guided: tuple[int, ...]
+    # The actions that it predicts at once.
+    chunk_steps: int
+    # The gripper's command is one number, or a score for each of open, stay and close.
+    grip_size: int
 
 
-def forward(
-    parameters: Mapping[str, Array],
-    operations: Operations,
-    frames: Mapping[str, Array],
-    arm: Array,
-    instruction: Array,
-) -> Array:
-    """Return a flat chunk of actions, then the hint, for each of a batch. Pixels are 0 to 255."""
+class Prediction(NamedTuple):
+    """A batch of outputs. The first two have a row for each action of the chunk."""
 
-    def linear(name: str, values: Array) -> Array:
-        return values @ parameters[name] + parameters[f"{name}.bias"]
+    motions: Array
+    grips: Array
+    hints: Array
 
-    hidden = linear("arm", arm) + parameters["instruction"][instruction]
-    for camera, pixels in frames.items():
-        seen = (pixels - 128) / 64
-        for index, (_, _, stride) in enumerate(CONVOLUTIONS):
-            name = f"{camera}.{index}"
-            seen = operations.convolve(seen, parameters[name], stride)
-            seen = operations.relu(seen + parameters[f"{name}.bias"])
-        hidden = hidden + linear(camera, seen.reshape(len(seen), -1))
-    for block in range(BLOCKS):
-        inner = operations.relu(linear(f"block{block}.in", _normalised(hidden)))
-        hidden = hidden + linear(f"block{block}.out", inner)
-    return linear("head", _normalised(hidden))
+
+class Architecture(NamedTuple):
+    """A network's layout, with the inputs that it has and the kind of motion that it predicts."""
+
+    layout: Layout
+    cameras: tuple[str, ...]
+    reads_state: bool
+    instructions: int
+    motion_size: int
+
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        """Return the shape of every parameter, by name. A layer's last dimension is its output."""
+        width, blocks, guided, chunk_steps, grip_size = self.layout
+        layers: dict[str, tuple[int, ...]] = {"arm": (ARM_SIZE, width)} if self.reads_state else {}
+        tables = {"instruction": (self.instructions, width)}
+        for camera in self.cameras:
+            side, channels = FRAME_PX, 3
+            for index, (more, kernel, stride) in enumerate(CONVOLUTIONS):
+                layers[f"{camera}.{index}"] = (kernel, kernel, channels, more)
+                side, channels = side // stride, more
+                if index in guided:
+                    tables[f"{camera}.{index}.gain"] = (self.instructions, channels)
+            layers[camera] = (side * side * channels, width)
+        for block in range(blocks):
+            layers[f"block{block}.in"] = layers[f"block{block}.out"] = (width, width)
+        layers["head"] = (width, chunk_steps * (self.motion_size + grip_size) + HINT_SIZE)
+        return layers | tables | {f"{name}.bias": shape[-1:] for name, shape in layers.items()}
+
+    def forward(
+        self, parameters: Mapping[str, Array], operations: Operations, inputs: Mapping[str, Array]
+    ) -> Prediction:
+        """Return what the network predicts for each of a batch.
+
+        The inputs are `instruction`, which is an index, `arm` from `arm_features`, and each
+        camera's frames, as floats from 0 to 255.
+        """
+
+        def linear(name: str, values: Array) -> Array:
+            return values @ parameters[name] + parameters[f"{name}.bias"]
+
+        def features(camera: str) -> Array:
+            seen = (inputs[camera] - 128) / 64
+            for index, (_, _, stride) in enumerate(CONVOLUTIONS):
+                name = f"{camera}.{index}"
+                seen = operations.convolve(seen, parameters[name], stride)
+                if index in self.layout.guided:
+                    seen = seen * (1 + parameters[f"{name}.gain"][instruction][:, None, None])
+                seen = operations.relu(seen + parameters[f"{name}.bias"])
+            return seen.reshape(len(seen), -1)
+
+        instruction = inputs["instruction"]
+        hidden = parameters["instruction"][instruction]
+        if self.reads_state:
+            hidden = hidden + linear("arm", inputs["arm"])
+        for camera in self.cameras:
+            hidden = hidden + linear(camera, features(camera))
+        for block in range(self.layout.blocks):
+            inner = operations.relu(linear(f"block{block}.in", _normalised(hidden)))
+            hidden = hidden + linear(f"block{block}.out", inner)
+        output = linear("head", _normalised(hidden))
+        chunks = output[:, :-HINT_SIZE].reshape(len(output), self.layout.chunk_steps, -1)
+        motions, grips = chunks[..., : self.motion_size], chunks[..., self.motion_size :]
+        return Prediction(motions, grips, output[:, -HINT_SIZE:])
 
 
 def arm_features(readings: Mapping[str, np.ndarray]) -> np.ndarray:
