@@ -84,7 +84,7 @@ def train(
     out: Annotated[Path, Option(metavar="FILE.npz", help="Where to put the weights.")],
     steps: Annotated[int, Option(metavar="N", help="Batches of 256 to learn from.")] = 20_000,
     cameras: Annotated[bool, Option(help="Without them, it has only the arm's state.")] = True,
-    state: Annotated[bool, Option(help="Without the arm's, it has only the cameras.")] = True,
+    no_state: Annotated[bool, Option("--no-state", help="Leave out the arm's state.")] = False,
     absolute: Annotated[
         bool, Option("--absolute", help="Command world poses in place of deltas.")
     ] = False,
@@ -96,7 +96,7 @@ def train(
     """Train a small policy for `baseline --arg weights=FILE.npz`. Repeat the command to resume."""
     if not importlib.util.find_spec("torch"):
         raise RigError("Training needs torch. Run `pip install 'libero-rig[train]'`.")
-    if not (cameras or state):
+    if no_state and not cameras:
         raise InputError("A policy needs an input. Leave out --no-cameras or --no-state.")
     _require_free(out)
     with status("Loading torch and the demonstrations"):
@@ -105,7 +105,7 @@ def train(
 
         schedule, chosen = Schedule(steps, seed), choose_device(device)
         seen = CAMERAS if cameras else ()
-        samples = load_samples(demos, seen, reads_state=state, absolute=absolute)
+        samples = load_samples(demos, seen, reads_state=not no_state, absolute=absolute)
     train(samples, schedule, chosen, out)
     show(f"Run it with: libero-rig run baseline --arg weights={out} --out DIR")
 
