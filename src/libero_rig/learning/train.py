@@ -29,8 +29,7 @@ LATER_WEIGHT = 0.3
 # Against learning the demonstrations by heart: frames slide, and the arm's features are blurred.
 MAX_SLIDE_PX = 1
 ARM_NOISE = 0.05
-# The joints' velocities give away where the witness is going. With them always there, the network
-# would not learn to see it, and would stall wherever the arm came to rest.
+# The joints' velocities give away where the witness is going, so this share of a batch hides them.
 STILL_SHARE = 0.5
 SAVE_EVERY_S = 30.0
 # What AdamW keeps for each parameter.
