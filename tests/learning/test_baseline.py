@@ -1,5 +1,6 @@
 import hashlib
 import json
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -134,8 +135,10 @@ def test_the_demo_keeps_its_own_folder_and_sets_aside_one_of_other_weights(tmp_p
     one = {"suite": "libero_object", "task": 0, "axis": "nominal", "starts": 1, "max_seconds": 0.1}
     libero_rig.evaluate("baseline", demo := tmp_path / "runs" / "demo", **one)
     assert folders_after_make() == ["demo"]
-    header = (demo / "run.json").read_text()
-    (demo / "run.json").write_text(header.replace(resolve_policy("baseline").digest, "0" * 64))
+    shutil.rmtree(demo)
+    card, parameters = load_weights(SHIPPED)
+    Weights(card, parameters | {"head": -parameters["head"]}).save(other := tmp_path / "other.npz")
+    libero_rig.evaluate("baseline", demo, arguments={"weights": str(other)}, name="baseline", **one)
     (aside,) = folders_after_make()
     assert aside.startswith("demo-until-")
     assert len(libero_rig.read_outcomes(tmp_path / "runs" / aside).rows) == 1

@@ -94,10 +94,10 @@ def train(
     ] = None,
 ) -> None:
     """Train a small policy for `baseline --arg weights=FILE.npz`. Repeat the command to resume."""
-    if not importlib.util.find_spec("torch"):
-        raise RigError("Training needs torch. Run `pip install 'libero-rig[train]'`.")
     if no_state and not cameras:
         raise InputError("A policy needs an input. Leave out --no-cameras or --no-state.")
+    if not importlib.util.find_spec("torch"):
+        raise RigError("Training needs torch. Run `pip install 'libero-rig[train]'`.")
     _require_free(out)
     with status("Loading torch and the demonstrations"):
         from libero_rig.learning.samples import load_samples
