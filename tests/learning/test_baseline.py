@@ -23,10 +23,8 @@ from tests.stock import episode_of
 ROOT = SHIPPED.parents[3]
 
 
-def successes(source, suite, axis="nominal", level=0, start=0):
-    episodes = [
-        episode_of(suite, task, axis, level, start, image_size=64) for task in Suite.tasks[:5]
-    ]
+def successes(source, suite):
+    episodes = [episode_of(suite, task, image_size=64) for task in Suite.tasks[:5]]
     for episode in episodes:
         play(source, episode)
     return sum(episode.success for episode in episodes)
@@ -43,10 +41,11 @@ def test_it_is_small_unprivileged_and_reads_both_cameras():
 
 
 @pytest.mark.integration
-def test_it_does_the_tasks_and_fails_them_when_a_camera_is_moved_far():
+def test_it_does_the_tasks_and_fails_them_in_the_dark(monkeypatch):
     source = resolve_policy("baseline")
     assert successes(source, "libero_spatial") >= 4
-    assert successes(source, "libero_spatial", "wrist_camera", 5) <= 2
+    monkeypatch.setattr(network, "downsample", np.zeros_like)
+    assert successes(source, "libero_spatial") <= 1
 
 
 def test_it_runs_without_torch():

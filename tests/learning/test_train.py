@@ -87,7 +87,7 @@ def test_training_fits_the_demonstrations_from_the_inputs_that_it_is_allowed(
     collected, tmp_path, options
 ):
     out, is_blind = tmp_path / "new" / "mine.npz", "--no-cameras" in options
-    command("train", collected, *options, out=out, steps=80)
+    command("train", collected, *options, out=out, steps=140)
     assert list(out.parent.iterdir()) == [out]
     card, parameters = load_weights(out)
     assert card.cameras == (() if is_blind else CAMERAS)

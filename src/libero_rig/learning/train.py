@@ -184,4 +184,5 @@ def _convolve(images: Tensor, kernels: Tensor, stride: int) -> Tensor:
     return convolved.permute(0, 2, 3, 1)
 
 
-TORCH = network.Operations(_convolve, functional.relu)
+# With plain indexing, threads would add up a table's gradients in any order.
+TORCH = network.Operations(_convolve, functional.relu, functional.embedding)

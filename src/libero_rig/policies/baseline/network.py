@@ -26,6 +26,8 @@ class Operations(NamedTuple):
 
     convolve: Callable[[Array, Array, int], Array]
     relu: Callable[[Array], Array]
+    # From indices and a table to those rows of it.
+    look_up: Callable[[Array, Array], Array]
 
 
 class Layout(NamedTuple):
@@ -88,18 +90,20 @@ class Architecture(NamedTuple):
         def linear(name: str, values: Array) -> Array:
             return values @ parameters[name] + parameters[f"{name}.bias"]
 
+        def row(name: str) -> Array:
+            return operations.look_up(inputs["instruction"], parameters[name])
+
         def features(camera: str) -> Array:
             seen = (inputs[camera] - 128) / 64
             for index, (_, _, stride) in enumerate(CONVOLUTIONS):
                 name = f"{camera}.{index}"
                 seen = operations.convolve(seen, parameters[name], stride)
                 if index in self.layout.guided:
-                    seen = seen * (1 + parameters[f"{name}.gain"][instruction][:, None, None])
+                    seen = seen * (1 + row(f"{name}.gain")[:, None, None])
                 seen = operations.relu(seen + parameters[f"{name}.bias"])
             return seen.reshape(len(seen), -1)
 
-        instruction = inputs["instruction"]
-        hidden = parameters["instruction"][instruction]
+        hidden = row("instruction")
         if self.reads_state:
             hidden = hidden + linear("arm", inputs["arm"])
         for camera in self.cameras:
@@ -159,4 +163,4 @@ def _convolve(images: np.ndarray, kernels: np.ndarray, stride: int) -> np.ndarra
     return np.tensordot(np.moveaxis(windows, 3, -1), kernels, 3)
 
 
-NUMPY = Operations(_convolve, lambda values: np.maximum(values, 0))
+NUMPY = Operations(_convolve, lambda values: np.maximum(values, 0), lambda rows, table: table[rows])
