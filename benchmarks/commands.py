@@ -36,7 +36,7 @@ CASES = {
     "`evaluate`, 1 episode": "import libero_rig; libero_rig.evaluate("
     "'baseline', suite='libero_object', task=7, axis='nominal', starts=1)",
     "`preflight`, 10 episodes": f"preflight baseline {ONE_TASK}",
-    "`tolerance`, 46 episodes in 12 rounds": "tolerance baseline --out limits{n} "
+    "`tolerance`, one axis of one task": "tolerance baseline --out limits{n} "
     f"{ONE_TASK} --axis action_frame",
     "`diagnose control-rate`, 16 episodes": f"diagnose control-rate baseline --out d{{n}} {FEW}",
     "`diagnose first-action`, 56 queries": f"diagnose first-action baseline --out d0 {ONE_TASK}",
