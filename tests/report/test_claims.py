@@ -3,6 +3,7 @@
 import csv
 import html
 import inspect
+import itertools
 import json
 import re
 
@@ -15,6 +16,7 @@ from libero_rig import Outcomes, Report
 from libero_rig.analysis import judge
 from libero_rig.report import headline
 from libero_rig.studies.tolerance import find_tolerances
+from libero_rig.suites import SUITES
 from tests.command_line import call, command
 from tests.docs.pages import COMMANDS
 from tests.report.made import on_rig, printed, rows, study
@@ -211,3 +213,20 @@ def test_faults_that_differ_are_named():
     assert "Which faults differ? Base pose: worse than every other." in printed(
         Report.of(study(wins))
     )
+
+
+def test_a_trend_on_few_tasks_is_claimed_for_those_alone():
+    wins = {("base_pose", level): 8 - level for level in range(1, 6)}
+    few, many = (printed(Report.of(study(wins, tasks=tasks))) for tasks in (2, 6))
+    assert "worse with level? Yes, on the tasks that ran." in few and "intervals are wider" in few
+    assert "worse with level? Yes." in many and "intervals are wider" not in many
+
+
+def test_more_tasks_are_advised_only_while_there_are_more():
+    wins = {("base_pose", 1): lambda task, start: task < 8}
+    by_suite = [rows(wins, starts=50, suite=suite) for suite in SUITES]
+    one, every = (
+        printed(Report.of(Outcomes.from_rows(itertools.chain(*by_suite[:n])))) for n in (1, 4)
+    )
+    assert "unlikely to settle it" in one and "unlikely to settle it" in every
+    assert "Run more tasks" in one and "Run more tasks" not in every

@@ -92,7 +92,7 @@ def axis_spread(panel: Panel, method: Method = DEFAULT) -> AxisSpread:
     rates, most, present, unit = _blocks(panel, method)
     # The range is the same under any one relabelling of all blocks, so few blocks show nothing.
     if len(panel.axes) ** (len(rates) - 1) * ALPHA < 1:
-        raise UnsupportedError(f"{len(rates)} {unit}(s) can't show a difference between axes")
+        raise UnsupportedError(f"it needs more {unit}s, and the data has {len(rates)}")
     most_if_open = None if panel.cells.doubt is None else most
     return AxisSpread(*spread_p(rates, present, method.seed, most_if_open), len(rates), unit)
 

@@ -5,6 +5,9 @@ import math
 from libero_rig.analysis.rates import Rate
 from libero_rig.analysis.samples import Bounds, Estimate
 
+# A ratio's upper limit beyond this tells a reader nothing but that few episodes ran.
+MAX_RATIO_SHOWN = 10
+
 
 def settled(value: float) -> float:
     """Return a rate without the noise of summing, which could round one tie two ways."""
@@ -29,8 +32,8 @@ def with_interval(found: Estimate | Rate, digits: int = 1) -> str:
 
 def limits(found: Estimate | Rate, digits: int = 1) -> str:
     """Return a rate's interval in percent, in brackets."""
-    high = "any" if math.isinf(found.high) else f"{100 * found.high:.{digits}f}"
-    return f"({100 * found.low:.{digits}f} to {high})"
+    high = "or more" if found.high > MAX_RATIO_SHOWN else f"to {100 * found.high:.{digits}f}"
+    return f"({100 * found.low:.{digits}f} {high})"
 
 
 def signed(value: float, digits: int = 1) -> str:

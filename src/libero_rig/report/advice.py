@@ -15,7 +15,7 @@ from libero_rig.report.commands import BLANKS, folders_of, recipes
 from libero_rig.report.view import View
 from libero_rig.spec import EpisodeKey
 from libero_rig.studies.symptoms import symptoms
-from libero_rig.suites import NOMINAL
+from libero_rig.suites import KNOWN_SUITES, NOMINAL, SUITES
 
 FAILURES_READ = 20
 UNSEEN_CAUSES = (
@@ -23,10 +23,7 @@ UNSEEN_CAUSES = (
     "The state may be laid out otherwise: a negated quaternion, or the hand's pose for the grip's.",
     "The server may hold another checkpoint or action statistics, or run more steps per query.",
 )
-NEEDS_TASKS = (
-    "More episodes of these tasks are unlikely to settle it: success lies near the threshold, or "
-    "varies much by task. Run more tasks or suites."
-)
+BENCHMARK_TASKS = sum(len(KNOWN_SUITES[suite].tasks) for suite in SUITES)
 
 
 class Advice:
@@ -45,8 +42,18 @@ class Advice:
         if view.verdicts.nominal is None:
             return f"Add the same tasks and initial states on the axis “{NOMINAL}”.", ""
         if (run := view.forecast.overall) is None:
-            return NEEDS_TASKS, ""
+            return self.without_a_run(), ""
         return self.offer(run, open_), self.command(run)
+
+    def without_a_run(self) -> str:
+        """Say why no run is offered for a verdict that is open."""
+        has_all_tasks = self.view.verdicts.evidence.tasks.sum() >= BENCHMARK_TASKS
+        return (
+            "More episodes of these tasks are unlikely to settle it: success lies near the "
+            "threshold, or varies much by task."
+            + " Run more tasks or suites."
+            * (not has_all_tasks)
+        )
 
     def offer(self, run: NextRun, open_: int = 1) -> str:
         """Say how many episodes a run adds, and how much of what is open it would settle."""

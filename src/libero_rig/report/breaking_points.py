@@ -23,7 +23,7 @@ def tolerances_summary(found: Tolerances) -> Iterator[RenderableType]:
         for p in found.points
     ]
     yield Text.assemble((printable(found.policy), "bold"), f": {found.episodes:,} episodes")
-    yield f"Nominal success: {with_interval(found.nominal)}"
+    yield f"Success with no fault: {with_interval(found.nominal)}"
     yield text_table(["Fault", "Verdict, and breaking point (95% interval)", "Episodes"], rows)
     if found.nominal.most < MIN_NOMINAL:
         yield "\n- ".join(["Check the wiring. Likely causes:", *UNSEEN_CAUSES])

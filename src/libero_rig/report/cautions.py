@@ -62,8 +62,13 @@ def cautions(outcomes: Outcomes, views: Sequence[View], left_out: Sequence[str] 
 def _coverage(view: View) -> Iterator[str]:
     evidence = view.verdicts.evidence
     if not evidence.generalises:
-        tasks = counted(int(evidence.tasks.sum()), "task")
-        yield f"With only {tasks}, the verdicts and their intervals say nothing of other tasks."
+        tasks = int(evidence.tasks.sum())
+        yield (
+            f"With only {counted(tasks, 'task')}, the verdicts and their intervals say nothing of "
+            "other tasks."
+            + " The other tables do allow for other tasks, so their intervals are wider."
+            * (tasks > 1)
+        )
     if view.rig:
         return
     lacking = []

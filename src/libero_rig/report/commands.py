@@ -14,7 +14,7 @@ from libero_rig.faults import load_ladders
 from libero_rig.outcomes.builder import RUN
 from libero_rig.report.view import View
 from libero_rig.run.folder import RunFolder
-from libero_rig.suites import SUITES, suite_named
+from libero_rig.suites import LEVELS, SUITES, suite_named
 
 # What a folder doesn't know, or keeps secret.
 BLANKS = ("POLICY", "URL", "VALUE", "FILE", "DIR", "COMMAND")
@@ -36,7 +36,7 @@ class Recipe(NamedTuple):
             "--suite": suites,
             "--task": [] if is_whole else run.tasks,
             "--axis": run.axes,
-            "--level": run.levels,
+            "--level": [] if run.levels == list(LEVELS) else run.levels,
             "--starts": [run.starts],
         }
         added = [word for name in options for value in options[name] for word in (name, str(value))]

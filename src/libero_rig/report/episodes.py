@@ -12,7 +12,7 @@ from libero_rig.conditions import Condition
 from libero_rig.outcomes.builder import RUN
 from libero_rig.outcomes.states import is_failure
 from libero_rig.report import sentences, words
-from libero_rig.report.advice import NEEDS_TASKS, Advice
+from libero_rig.report.advice import Advice
 from libero_rig.report.audits import Audits
 from libero_rig.report.view import View
 from libero_rig.suites import DIRECTIONS, TaskId
@@ -82,7 +82,7 @@ def _choice(view: View, advice: Advice, size: SizeVerdict) -> dict[str, Any]:
     if run:
         said += f" {advice.offer(run)}"
     elif size.verdict == UNKNOWN and kept and not view.is_miswired:
-        said += f" {NEEDS_TASKS}"
+        said += f" {advice.without_a_run()}"
     return {
         "key": size.key,
         "title": sentences.rig_condition(view, size) if view.rig else title,

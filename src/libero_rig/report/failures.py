@@ -91,12 +91,13 @@ class FailureReport:
                     yield line, clip
 
     def terminal(self, view: View) -> list[RenderableType]:
-        """Return the view's table of causes and its steady offsets, if anything failed."""
+        """Return the view's table of causes and its steady offsets, if any cause is known."""
         from libero_rig.report.terminal import new_table
 
         lines = self.lines(view)
-        if not any(line.found.failures for line in lines):
-            return []
+        if not any(line.found.explained for line in lines):
+            has_failures = any(line.found.failures for line in lines)
+            return [Text(advice)] if has_failures and (advice := self.rows.advice(view)) else []
         table = new_table(
             "Why it fails", "Failed", "Commonest cause", "Against no fault", "Progress"
         )
@@ -115,7 +116,10 @@ class FailureReport:
             said = self.sentence(view, size) if size in told else ""
             if remarks := " ".join(r for r in failure_words.remarks(found) if r not in said):
                 notes.append(f"{name}: {remarks}")
-        legend = "Against no fault: how many more of 100 episodes end that way (95% interval)."
+        legend = (
+            "Against no fault: how many more of 100 episodes end that way (95% interval). "
+            "Progress: how far the episodes got, on average."
+        )
         notes = [legend] * any(line.size for line in lines) + [*notes, self.rows.advice(view)]
         return [Text(), table, *(Text(note) for note in notes if note)]
 

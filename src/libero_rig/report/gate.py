@@ -59,7 +59,7 @@ def gate_summary(result: GateResult, gaps: Sequence[str]) -> Iterator[Renderable
 
 
 def _sizes(result: GateResult, verdicts: Verdicts) -> Iterator[RenderableType]:
-    table = new_table("Size", "Successes", "Share of nominal (95% interval)", "Verdict")
+    table = new_table("Size", "Successes", "Share kept (95% interval)", "Verdict")
     for size in result.sizes:
         table.add_row(
             Text(f"{size.axis} at {size.size}"),

@@ -119,11 +119,8 @@ def still_open(view: View) -> str:
     """Say at how many sizes the answer is not yet known."""
     count = sum(size.verdict == UNKNOWN for size in view.sizes)
     ran = words.counted(len(view.sizes), "condition" if view.rig else "size")
-    return (
-        f"The answer is {UNKNOWN}"
-        + f" at {count} of the {ran} that ran" * (len(view.sizes) > 1)
-        + "."
-    )
+    where = f" at {'any' if count == len(view.sizes) else count} of the {ran} that ran"
+    return f"The answer is {UNKNOWN}{where * (len(view.sizes) > 1)}."
 
 
 def _of_rig(view: View, together: SizeVerdict) -> str:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from libero_rig._support.text import listing, printable
 from libero_rig.analysis import Estimate, Findings
 from libero_rig.analysis.axes import AxisPair
+from libero_rig.analysis.evidence import MIN_TASKS_TO_GENERALISE
 from libero_rig.analysis.findings import ALL_SUITES, FaultProfile
 from libero_rig.analysis.interaction import RigResult
 from libero_rig.analysis.phrases import percentage, points, signed, with_interval
@@ -110,10 +111,10 @@ def _harmless(findings: Findings, policy: str | None) -> Iterator[Conclusion]:
     harmless = [row.level for row in rows if row.harmless]
     kept = "; ".join(f"level {r.level}, {with_interval(r.ratio)}" for r in rows if r.ratio)
     yield Conclusion(
-        "Is any level harmless?",
+        "Is any level harmless, on average over the faults?",
         f"Yes, {words.levels(harmless)}." if harmless else "None is shown to be.",
         f"By the paper's test, a level is harmless if, over all faults, the interval of the "
-        f"share of nominal success that it keeps lies above {HARMLESS_RATIO:.0%}. Kept: {kept}.",
+        f"share of success that it keeps lies above {HARMLESS_RATIO:.0%}. Kept: {kept}.",
     )
 
 
@@ -155,11 +156,11 @@ def _axes(profile: FaultProfile) -> Iterator[Conclusion]:
         seen, unseen = (percentage(e.value, e.bounds) for e in (gap.observable, gap.latent))
         worse = "The observable ones." if gap.difference.value < 0 else "The latent ones."
         yield Conclusion(
-            "Do observable or latent faults hurt more?",
+            "Which hurt more, the observable faults that a camera shows or the latent ones?",
             worse if is_shown(gap.difference, gap.p) else UNCLEAR,
-            f"Success is {seen} under faults that a camera shows and "
-            f"{unseen} under latent ones, a difference in points of "
-            f"{points(gap.difference)}; {p_value(gap.p)}. It depends on the ladders, too.",
+            f"Success is {seen} under observable faults and {unseen} under latent ones, a "
+            f"difference of {points(gap.difference)} points; {p_value(gap.p)}. That also depends "
+            "on the sizes that were chosen for each fault.",
         )
 
 
@@ -178,9 +179,10 @@ def _who_differs(profile: FaultProfile, apart: Sequence[AxisPair]) -> str:
 
 def _trends(profile: FaultProfile) -> Iterator[Conclusion]:
     if trend := profile.trend:
+        yes = "Yes." if profile.tasks >= MIN_TASKS_TO_GENERALISE else "Yes, on the tasks that ran."
         yield Conclusion(
             "Does it get worse with level?",
-            "Yes." if trend.p <= ALPHA else UNCLEAR,
+            yes if trend.p <= ALPHA else UNCLEAR,
             f"Of {counted(trend.blocks, 'curve')} (one for each policy, suite and axis, without "
             f"control rate), {trend.varying} vary, {trend.negative} tend down and "
             f"{trend.strictly_falling} fall at every step; {p_value(trend.p)}.",

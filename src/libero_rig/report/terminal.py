@@ -20,7 +20,6 @@ from libero_rig.report.advice import Advice
 from libero_rig.report.cautions import cautions
 from libero_rig.report.failures import FailureReport
 from libero_rig.report.view import WORST_SHOWN, View, pooled, views_of
-from libero_rig.suites import NOMINAL
 
 if TYPE_CHECKING:
     from libero_rig.report.document import Report
@@ -67,8 +66,8 @@ def summary(report: "Report") -> RenderableType:
             sections.append([_pooled_table(report, policy)])
         found = sentences.conclusions(findings, policy)
         sections.append([Text.assemble(f"{c.question} ", (c.answer, "bold")) for c in found])
-        left_out = sentences.omissions(findings, policy)
-        sections.append([Text(f"Left out. {reason}", "dim") for reason in left_out])
+        if left_out := sentences.omissions(findings, policy):
+            sections.append([Text("\n- ".join(["These tests were left out:", *left_out]), "dim")])
     sections.append(
         [
             Text(note, "yellow")
@@ -88,8 +87,11 @@ def _answer(view: View, rigs: Sequence[RigResult], why: FailureReport) -> Iterat
     yield Text(f"{headline.headline(view)}.", "bold")
     if nominal := view.verdicts.nominal:
         successes, episodes = view.verdicts.nominal_counts
-        counts = f"{successes:,} of {words.counted(episodes, 'episode')}"
-        yield Text(f"Nominal success: {with_interval(nominal)}, {counts}, with its 95% interval")
+        yield Text(
+            f"With no fault, {successes:,} of {words.counted(episodes, 'episode')} succeeded: "
+            f"{percentage(nominal.value, nominal.bounds)} "
+            f"(95% interval {words.interval(nominal, ' to ')})."
+        )
     if view.is_miswired or not view.sizes:
         yield from map(Text, filter(None, [why.sentence(view)]))
     if view.is_miswired:
@@ -118,7 +120,7 @@ def _answer(view: View, rigs: Sequence[RigResult], why: FailureReport) -> Iterat
 
 def _size_table(view: View) -> Table:
     columns = max(len(sizes) for sides in view.faults.values() for sizes in sides.values())
-    table = new_table("Fault, n episodes", "Success", *[""] * (columns - 1))
+    table = new_table("Fault, episodes", "Success", *[""] * (columns - 1))
     table.padding = (0, 1, 0, 0)
     for axis, sides in view.faults.items():
         for side, sizes in sides.items():
@@ -144,7 +146,7 @@ def _rig_table(view: View) -> Table:
 
 
 def _policy_table(views: Sequence[View]) -> Table:
-    rows = (
+    rows: Iterable[list[str | int]] = (
         [
             view.name,
             view.count.scored,
@@ -153,7 +155,7 @@ def _policy_table(views: Sequence[View]) -> Table:
         ]
         for view in views
     )
-    return text_table(["Policy", "Episodes", "Nominal", "Answer"], rows)  # type: ignore[arg-type]
+    return text_table(["Policy", "Episodes", "No fault", "Answer"], rows)
 
 
 def _comparison_table(comparison: Comparison) -> Table:
@@ -170,10 +172,10 @@ def _comparison_table(comparison: Comparison) -> Table:
 
 
 def _pooled_table(report: "Report", policy: str | None) -> Table:
-    table = new_table("All faults", "Success (95% interval)", "Share of nominal", "Episodes")
+    table = new_table("All faults", "Success (95% interval)", "Share kept", "Episodes")
     for level, row in next(iter(pooled(report.findings, policy).values()), {}).items():
         kept = with_interval(row.ratio) if row.ratio else ""
-        name = f"level {level}" if level else NOMINAL
+        name = f"level {level}" if level else "no fault"
         table.add_row(name, with_interval(row), kept, f"{row.episodes:,}")
     return table
 

@@ -185,11 +185,9 @@ def pooled(findings: Findings, policy: str | None) -> Grid:
 
 
 def axes_by_harm(views: Iterable[View]) -> list[str]:
-    """Return every axis that ran, beginning with those that hurt the most policies."""
-    places: dict[str, list[tuple[int, int]]] = {}
+    """Return every axis that ran, beginning with those that break or hurt the most policies."""
+    marks: dict[str, list[tuple[bool, bool, int]]] = {}
     for view in views:
         for place, axis in enumerate(view.faults):
-            places.setdefault(axis, []).append((axis in view.harmful, place))
-    return sorted(
-        places, key=lambda a: (-sum(hurts for hurts, _ in places[a]), np.mean(places[a], 0)[1])
-    )
+            marks.setdefault(axis, []).append((any(view.breaks(axis)), axis in view.harmful, place))
+    return sorted(marks, key=lambda a: (*-np.sum(marks[a], 0)[:2], np.mean(marks[a], 0)[2]))
