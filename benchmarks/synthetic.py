@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import expit
 
 from libero_rig.analysis import COLUMNS, Outcomes, State
+from libero_rig.failures.account import Details
 from libero_rig.faults import FAULTS, load_ladders
 from libero_rig.manifest import VERSION, Selection
 from libero_rig.outcomes.states import exists_on
@@ -82,6 +83,24 @@ def rows(outcomes: Outcomes) -> list[tuple]:
         (outcomes.policies[policy], SUITES[suite], task, outcomes.axes[axis], level, start, won)
         for (policy, axis, level, suite, task, start), won in zip(indices, success, strict=True)
     ]
+
+
+def with_accounts(episodes: list[tuple], seed: int = 0) -> list[tuple]:
+    """The episodes with the causes, offsets and digests that a real run stores, for `write_run`."""
+    rng = np.random.default_rng(seed)
+    offsets = rng.normal(0, 0.01, (len(episodes), 2, 3)).round(4).tolist()
+    causes = rng.choice(["missed_grasp", "misplaced", "dropped", "never_reached"], len(episodes))
+    found = []
+    for (*key, won), (grasp, release), cause in zip(episodes, offsets, causes, strict=True):
+        details = Details(
+            failed_on="" if won else "bowl",
+            grasps={"bowl": grasp},
+            releases={"bowl": release} if won or cause == "misplaced" else {},
+        )
+        fields = {"outcome": "success" if won else "failure", "steps": 100, "session": "first"}
+        fields |= {"failure": "" if won else str(cause), "progress": 1.0 if won else 0.3}
+        found.append((*key, fields | {"details": details.to_json(), "digest": f"{len(found):032}"}))
+    return found
 
 
 def write_table(episodes: list[tuple], path: Path) -> Path:

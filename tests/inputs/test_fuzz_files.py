@@ -3,19 +3,24 @@
 import io
 import json
 import shutil
+import sqlite3
 import tomllib
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import libero_rig
+from benchmarks.synthetic import with_accounts, write_run
+from libero_rig import Report
 from libero_rig.faults import load_ladders
 from libero_rig.faults.ladders import BUILT_IN
 from libero_rig.faults.rigfile import load_rig
 from libero_rig.faults.scale import scales_of
+from libero_rig.manifest import Selection
 from libero_rig.outcomes.sources import read_outcomes
 from libero_rig.policies.baseline import SHIPPED
 from libero_rig.policies.baseline.weights import load_weights
@@ -23,8 +28,12 @@ from libero_rig.policies.served.policy import from_profile
 from libero_rig.policies.served.profile import FOLDER
 from libero_rig.run.export import export_csv
 from libero_rig.run.folder import RunFolder
-from tests.inputs.damage import altered, read_or_refused, spliced
-from tests.run.support import FORMAT_1, exported
+from libero_rig.run.records import Row
+from libero_rig.tasks import bddl, scene
+from tests.inputs.damage import ODD_VALUES, altered, read_or_refused, spliced
+from tests.report.made import printed, rows
+from tests.report.test_result_files import OURS, lerobot, vla_eval
+from tests.run.support import FORMAT_1, edit, exported
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 RIG = b"""
@@ -105,6 +114,32 @@ def test_tables(scratch, content):
         assert read_outcomes(saved(scratch / "table.csv", content)).scored.any()
 
 
+RESULTS = lerobot(), vla_eval(episodes=2, crashed=[(4, 1)]), vla_eval(episodes=2, benchmark=OURS)
+
+
+def damaged_json(document):
+    def as_file(value):
+        return json.dumps(value).encode()
+
+    return spliced(as_file(document)) | altered(document).map(as_file)
+
+
+@given(st.one_of(map(damaged_json, RESULTS)))
+def test_other_harnesses_results(scratch, content):
+    with read_or_refused():
+        assert read_outcomes(saved(scratch / "result.json", content)).scored.any()
+
+
+@given(spliced((EXAMPLES / "bowl_on_plate.bddl").read_bytes()))
+def test_bddl_files_up_to_their_assembly(scratch, content):
+    with read_or_refused(), pytest.MonkeyPatch.context() as patch:
+        patch.setattr(scene, "prepare_scenes", lambda _: None)
+        patch.setattr(bddl, "_texts", {})
+        patch.setattr(bddl, "writable_folder", lambda _: scratch)
+        suite, _ = bddl.load_bddl(saved(scratch / "task.bddl", content))
+        assert bddl.instruction_in(bddl.text_of(suite))
+
+
 def read_whole(folder):
     run = RunFolder(folder)
     assert export_csv(run, io.StringIO()) <= len(list(run.rows()))
@@ -114,10 +149,7 @@ def read_whole(folder):
         assert run.trace(row).actions.shape[1] == 7
 
 
-HEADER = (FORMAT_1 / "run.json").read_bytes()
-
-
-@given(spliced(HEADER) | altered(json.loads(HEADER)).map(lambda value: json.dumps(value).encode()))
+@given(damaged_json(json.loads((FORMAT_1 / "run.json").read_bytes())))
 def test_a_runs_header(scratch, content):
     folder = shutil.copytree(FORMAT_1, scratch / "header", dirs_exist_ok=True)
     saved(folder / "run.json", content)
@@ -131,6 +163,35 @@ def test_a_runs_database(scratch, content):
     saved(folder / "shard-0-of-1.sqlite", content)
     with read_or_refused():
         read_whole(folder)
+
+
+DETAILS = {"failed_on": "bowl", "in_air": True, "grasps": {"bowl": [0.01, 0.02, None]}}
+CELLS = st.sampled_from([None, b"\xff", *(v for v in ODD_VALUES if not isinstance(v, list | dict))])
+
+
+@pytest.fixture(scope="module")
+def explained(scratch):
+    episodes = with_accounts(rows({("base_pose", 3): 0}, starts=4, tasks=2))
+    return write_run(episodes, scratch / "explained", Selection(["libero_goal"], [0]))
+
+
+@settings(max_examples=settings().max_examples // 4)
+@given(
+    st.tuples(st.sampled_from(Row._fields), CELLS)
+    | st.tuples(st.just("details"), altered(DETAILS).map(json.dumps)),
+    st.sampled_from([0, 3]),
+)
+def test_the_cells_of_a_runs_episodes(scratch, explained, change, level):
+    folder = shutil.copytree(explained, scratch / "cells", dirs_exist_ok=True)
+    column, value = change
+    # A key's column takes no NULL, and must stay unique.
+    with suppress(sqlite3.IntegrityError):
+        edit(folder, f"UPDATE episodes SET {column} = ? WHERE level = ? AND start", value, level)
+    with read_or_refused():
+        export_csv(RunFolder(folder), io.StringIO())
+    with read_or_refused():
+        report = Report.of(folder, replay=0)
+        assert json.loads(report.json())["answers"] and printed(report) and report.html()
 
 
 WEIGHTS = SHIPPED.read_bytes()

@@ -8,14 +8,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 import yaml
-from hypothesis import HealthCheck, given, settings
 from vla_eval.config import EvalConfig
 from vla_eval.results.collector import ResultCollector
 
 from libero_rig import InputError, Report, read_outcomes
 from libero_rig.tasks.catalog import task_record
 from tests.command_line import command
-from tests.inputs.damage import altered, read_or_refused
 from tests.policies import servers
 
 LIBERO = "vla_eval.benchmarks.libero.benchmark:LIBEROBenchmark"
@@ -181,11 +179,9 @@ def test_what_would_be_read_wrongly_is_refused(saved, document, cause):
         read_outcomes(saved(document))
 
 
-@settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
-@given(document=altered(lerobot()) | altered(vla_eval(episodes=2, benchmark=OURS)))
-def test_a_damaged_file_is_read_or_refused_in_one_line(saved, document):
-    with read_or_refused():
-        assert read_outcomes(saved(document)).scored.any()
+def test_whole_numbers_may_have_a_point(saved):
+    rewritten = json.loads(json.dumps(vla_eval()), parse_int=float)
+    assert outcomes_in(saved(rewritten, "other.json")) == outcomes_in(saved(vla_eval()))
 
 
 @pytest.mark.integration

@@ -87,7 +87,8 @@ def test_order_and_splitting_change_nothing(report, episodes, tmp_path):
         (HEADER + '"' + ROW * 10_000, "unclosed quote"),
         (HEADER + "".join(f"{n}{ROW}" for n in range(51)), "over 50 policies"),
         (HEADER + ROW.replace("1\n", "\n"), "no scored episode"),
-        ("", "has no column 'policy'"),
+        ("\n", "is empty"),
+        (HEADER + ROW + "Total,,,,,,1\n", "line 3: A row has no suite"),
     ],
     ids=lambda value: value[-30:],
 )
@@ -158,6 +159,8 @@ def with_column(name, *values, row=ROW):
      (with_column("steps", 300, 301), [], "line 3: The episode took 301 steps"),
      (with_column("max_steps", 300, 400), [], "different budgets"),
      (with_column("max_steps", "nan"), [], "max_steps can't be"),
+     (with_column("max_steps", '"1,000"'), [], "comma of the max_steps '1,000' is ambiguous"),
+     (with_column("budget_s", "inf"), [], "budget_s can't be 'inf'"),
      (HEADER + ROW + HEADER + ROW, [], "line 4: Duplicate"),
      (HEADER + ROW + HEADER.replace("start", "seed") + ROW, [], "no column 'start'")],
 )  # fmt: skip
@@ -182,3 +185,10 @@ def test_another_harnesss_columns_are_read_rightly(text, options, budget_s, repo
     (tmp_path / "t.csv").write_text(text)
     found = report("t.csv", *options)
     assert (sum(count["scored"] for count in found["counts"]), found["budget_s"]) == (2, budget_s)
+
+
+def test_a_table_that_pandas_or_r_saved_again_keeps_its_marks(report, tmp_path):
+    text = with_column("privileged", "1.0", "1.0", "1.0").replace(",2,1,", ",2,NA,")
+    (tmp_path / "t.csv").write_text(text)
+    found = report("t.csv")
+    assert found["privileged"] == ["p"] and found["counts"][0]["errors"] == 1

@@ -139,6 +139,8 @@ class TableBuilder:
             np.maximum(own, conditions & tasks & starts, out=own)
 
     def _cell(self, policy: Any, suite: Any, task: Any, axis: Any, level: Any) -> memoryview:
+        if not str(suite).strip():
+            raise InputError("A row has no suite. If it holds a total or a note, remove it.")
         suite = suite_named(suite_name(suite)).name
         axis = require_name("axis", identifier(axis), self.axes)
         if axis == NOMINAL and whole_number(level) != 0:

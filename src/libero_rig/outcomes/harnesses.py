@@ -60,7 +60,7 @@ class _LerobotFile(Struct):
 def read_lerobot(document: Any) -> Evaluation:
     """Read an `eval_info.json`. It lists each task's successes, and no start, error or setting."""
     episodes: list[tuple[TaskId, int, bool | None]] = []
-    for entry in msgspec.convert(document, _LerobotFile).per_task:
+    for entry in msgspec.convert(document, _LerobotFile, strict=False).per_task:
         suite = suite_named(suite_name(entry.task_group))
         task = suite.name, require_index(f"{suite.name} task", entry.task_id, suite.tasks)
         episodes += [(task, index, won) for index, won in enumerate(entry.metrics.successes)]
@@ -123,7 +123,7 @@ class _VlaEvalFile(Struct):
 
 def read_vla_eval(document: Any) -> Evaluation:
     """Read a result of vla-eval's LIBERO benchmark or of ours. Episode k is from start k."""
-    file = msgspec.convert(document, _VlaEvalFile)
+    file = msgspec.convert(document, _VlaEvalFile, strict=False)
     config, params = file.config, file.config.params
     kind = config.benchmark.rpartition(":")[2]
     is_other = re.match(r"(?i)libero[-_ ]?(plus|pro|mem)", file.benchmark)

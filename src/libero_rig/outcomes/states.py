@@ -37,7 +37,7 @@ _STATE_OF_WORD = {
     **{WORDS[state]: state for state in State if state},
     **dict.fromkeys(("1", "true", "yes"), State.SUCCESS),
     **dict.fromkeys(("0", "false", "no"), State.FAILURE),
-    **dict.fromkeys(("", "none", "nan", "<na>"), State.ERROR),
+    **dict.fromkeys(("", "none", "null", "nan", "na", "<na>"), State.ERROR),
 }
 
 
@@ -45,7 +45,7 @@ def state_of(success: Any) -> State:
     """Read a table's cell of success: true or false, None for an error, or one of `WORDS`."""
     word = str(whole_number(success)).strip().lower()
     if word not in _STATE_OF_WORD:
-        raise InputError(f"A success can't be {success!r}. Give 0 or 1, or true or false.")
+        raise InputError(f"A success can't be {success!r:.80}. Give 0 or 1, or true or false.")
     return _STATE_OF_WORD[word]
 
 

@@ -55,6 +55,8 @@ class _Reader:
         """Add the episodes, and return whether every table states its ladders."""
         rest = _lines(file)
         top = [next(rest, "") for _ in range(MAX_LINES_ABOVE_HEADER + 1)]
+        if not "".join(top).strip():
+            raise InputError(f"{self.path} is empty. Save the table of episodes again.")
         header = self.next_header = self._find_header(top)
         above, stated = header.lines_above + 1, True
         lines = itertools.chain(top[above:], rest)

@@ -1,7 +1,10 @@
 """The terms on which episodes ran. Episodes that differ in them are never pooled."""
 
 import itertools
+import math
+import re
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 
 from libero_rig.errors import InputError
 from libero_rig.faults import Ladders, load_ladders
@@ -25,7 +28,7 @@ SCOPES = {
 EXPORT_MARKS = ("ladders_digest", "manifest_digest", "policy_digest")
 # Stated of a term that some episodes can't tell, so that its usual value is not assumed.
 ANY = "any"
-NUMBERS = ("budget_s", "manifest_version", "seed", "resampled", "steps", "max_steps")
+NUMBERS = ("budget_s", "manifest_version", "seed", "privileged", "resampled", "steps", "max_steps")
 _NAMES = {
     "ladders_digest": "ladders",
     "manifest_version": "manifest versions",
@@ -147,9 +150,12 @@ def plain(term: str, value: object) -> str:
     text = "" if value is None else str(value).strip().lower()
     text = {"true": "1", "false": "0"}.get(text, text)
     if text and term in NUMBERS:
-        try:
+        if re.fullmatch(r"[1-9]\d{0,2},\d{3}", text):
+            raise InputError(f"The comma of the {term} {value!r} is ambiguous. Write it without.")
+        number = math.nan
+        with suppress(ValueError):
             number = float(text.replace(",", "."))
-        except ValueError:
-            raise InputError(f"A {term} can't be {value!r}. Give a number.") from None
+        if not math.isfinite(number):
+            raise InputError(f"A {term} can't be {value!r:.80}. Give a number.")
         return f"{number:.0f}" if term == "seed" else f"{number:g}"
     return text

@@ -51,9 +51,7 @@ class Advice:
         return (
             "More episodes of these tasks are unlikely to settle it: success lies near the "
             "threshold, or varies much by task."
-            + " Run more tasks or suites."
-            * (not has_all_tasks)
-        )
+        ) + " Run more tasks or suites." * (not has_all_tasks)
 
     def offer(self, run: NextRun, open_: int = 1) -> str:
         """Say how many episodes a run adds, and how much of what is open it would settle."""
