@@ -77,11 +77,11 @@ def test_an_older_folder_is_replayed_up_to_a_limit(miswired, tmp_path, own_accou
     monkeypatch.setattr(failure_rows, "REPLAYS", 3)
     for _ in range(2):
         printed = " ".join(command("report", older).split())
-        assert "all 3 replayed failures" in printed and "report --replay 8" in printed
-    assert failures_in(older, replay=8) == failures_in(older) == failures_in(miswired)
-    assert "--replay" not in command("report", older) and contents(older) == before
-    with pytest.raises(InputError, match="`replay` can't be -1"):
-        failures_in(older, replay=-1)
+        assert "all 3 replayed failures" in printed and "report --max-replays 8" in printed
+    assert failures_in(older, max_replays=8) == failures_in(older) == failures_in(miswired)
+    assert "--max-replays" not in command("report", older) and contents(older) == before
+    with pytest.raises(InputError, match="`max_replays` can't be -1"):
+        failures_in(older, max_replays=-1)
 
 
 def test_a_report_builds_no_scene(miswired, tmp_path, own_accounts, monkeypatch):

@@ -67,14 +67,14 @@ def test_an_older_folder_gets_the_same_by_replay_once_and_is_not_changed(
 
 
 def test_what_is_not_replayed_is_unknown_and_says_how_to_get_it(older, tmp_path):
-    rows, told = exported(older, tmp_path, replay=1)
+    rows, told = exported(older, tmp_path, max_replays=1)
     assert sorted(row["failure"] for row in rows) == ["out_of_time", *["unknown"] * 3]
-    assert "3 were stored without" in told and "--replay 4" in told
+    assert "3 were stored without" in told and "--max-replays 4" in told
 
 
 def test_a_changed_trace_gets_no_cause(older, tmp_path):
     edit(older, "UPDATE episodes SET digest = 'other' || start || level")
-    rows, told = exported(older, tmp_path, replay=4)
+    rows, told = exported(older, tmp_path, max_replays=4)
     assert {row["failure"] for row in rows} == {"unknown"} and "verify" in told
 
 
@@ -111,7 +111,7 @@ def test_replay_writes_many_videos_and_their_sheet(run, tmp_path):
 
 
 def test_a_contact_sheet_shows_each_episode_from_start_to_end(run, tmp_path):
-    command("replay", run, failure="out_of_time", count=3, size=32, out=tmp_path / "sheet.png")
+    command("replay", run, failure="out_of_time", episodes=3, size=32, out=tmp_path / "sheet.png")
     sheet = np.asarray(Image.open(tmp_path / "sheet.png"), int)
     strips = sheet.reshape(3, -1, 8, 32, 3)[:, 2 * CAPTION_HEIGHT :]
     assert (np.abs(strips[:, :, 0] - strips[:, :, -1]).mean((1, 2, 3)) > 2).all()
@@ -121,8 +121,8 @@ def test_a_contact_sheet_shows_each_episode_from_start_to_end(run, tmp_path):
     ("options", "told"),
     [
         ({"out": "a.avi"}, "Can't write '.avi'"),
-        ({"out": "a.mp4", "count": 2}, "can hold one episode"),
-        ({"out": "a.png", "count": 0}, "`count` can't be 0"),
+        ({"out": "a.mp4", "episodes": 2}, "can hold one episode"),
+        ({"out": "a.png", "episodes": 0}, "`count` can't be 0"),
         ({"out": "a.png", "failure": "droped"}, "Did you mean 'dropped'"),
         ({"out": "a.png", "failure": "dropped"}, "doesn't hold failure dropped"),
         ({"out": "many", "size": 2}, "no image size 2"),

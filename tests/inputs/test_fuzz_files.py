@@ -190,7 +190,7 @@ def test_the_cells_of_a_runs_episodes(scratch, explained, change, level):
     with read_or_refused():
         export_csv(RunFolder(folder), io.StringIO())
     with read_or_refused():
-        report = Report.of(folder, replay=0)
+        report = Report.of(folder, max_replays=0)
         assert json.loads(report.json())["answers"] and printed(report) and report.html()
 
 

@@ -6,7 +6,7 @@ import signal
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
-from typing import Any
+from typing import Annotated, Any
 
 import typer
 
@@ -22,17 +22,29 @@ from libero_rig.cli.commands import (
     run,
     studies,
 )
+from libero_rig.cli.help import Command, Program
 from libero_rig.cli.options import Group
 
-# In the order of a researcher's work, which is the order of --help.
-COMMANDS = (
-    faults.faults,
-    *(check.check, preparation.launcher, studies.preflight, run.run, exec.exec),
-    *(report.report, folders.replay),
-    *(studies.tolerance, studies.diagnose, studies.gate, studies.audit),
-    *(folders.export, folders.merge, folders.verify, preparation.manifest, preparation.prepare),
-    *(learning.collect, learning.train),
-)
+PURPOSES: dict[str, list[Callable[..., None]]] = {
+    "Get ready": [
+        faults.faults,
+        check.check,
+        studies.preflight,
+        preparation.launcher,
+        preparation.prepare,
+    ],
+    "Evaluate a policy": [run.run, exec.exec, studies.tolerance, studies.diagnose],
+    "Read the results": [
+        report.report,
+        folders.replay,
+        studies.gate,
+        folders.export,
+        folders.merge,
+    ],
+    "Train on faulty rigs": [learning.collect, learning.train],
+    "Check a run or the benchmark": [folders.verify, studies.audit, preparation.manifest],
+}
+COMMANDS = [function for functions in PURPOSES.values() for function in functions]
 RESUMABLE = ("run", "exec", "tolerance", "diagnose", "collect")
 
 
@@ -79,14 +91,43 @@ def _stoppable(*, resumes: bool) -> Iterator[None]:
         signal.signal(signal.SIGTERM, previous)
 
 
+def _show_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import version
+
+        print(f"libero-rig {version('libero-rig')}")
+        raise typer.Exit
+
+
+def program(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Find out which hardware and setup faults a robot policy survives.
+
+    A policy plays LIBERO's tasks while the rig changes: the robot, its cameras and its table. An
+    axis is one kind of fault, a level is its severity from 1 to 5, and the nominal rig has no
+    fault. A start is one of a task's 50 initial states.
+
+    Examples:
+        libero-rig run baseline --out runs/first --suite libero_object --task 0 --starts 2
+        libero-rig report runs/first --html first.html
+        libero-rig run --help
+    """
+
+
 app = typer.Typer(
-    help="Find out which hardware and setup faults a robot policy survives.",
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
-    context_settings={"help_option_names": ["--help", "-h"]},
+    context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 100},
 )
-for _function in COMMANDS:
-    # The options after a script's first word are the script's own.
-    _settings = {"allow_interspersed_args": _function is not exec.exec}
-    app.command(context_settings=_settings)(_as_command(_function))
+app.callback(cls=Program)(program)
+for _purpose, _functions in PURPOSES.items():
+    for _function in _functions:
+        # The options after a script's first word are the script's own.
+        _settings = {"allow_interspersed_args": _function is not exec.exec}
+        app.command(cls=Command, rich_help_panel=_purpose, context_settings=_settings)(
+            _as_command(_function)
+        )

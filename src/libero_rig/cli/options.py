@@ -1,14 +1,15 @@
 """The options that commands share. Importing this loads nothing heavy."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, BadParameter, Option
 
 from libero_rig.errors import InputError
-from libero_rig.suites import Suite
+from libero_rig.suites import SUITES, Suite
 
 if TYPE_CHECKING:
     from libero_rig.execution.plan import Plan
@@ -17,63 +18,141 @@ if TYPE_CHECKING:
 
 ALL_STARTS = len(Suite.starts)
 
-RigFile = Annotated[
-    Path | None, Option("--rig", metavar="FILE", help="Your own faults together, in place of axes.")
-]
-Folder = Annotated[Path, Argument(metavar="DIR", help="A run folder.")]
-Out = Annotated[Path, Option("--out", metavar="DIR", help="The run folder to make or to add to.")]
+# Options that `--help` lists under one heading.
+policy_option = partial(Option, rich_help_panel="The policy")
+episodes_option = partial(Option, rich_help_panel="Which episodes")
+simulation_option = partial(Option, rich_help_panel="The simulation")
+machines_option = partial(Option, rich_help_panel="Workers and errors")
 
-Suites = Annotated[list[str] | None, Option("--suite", metavar="S", help="A suite. Repeatable.")]
+
+def _one_name(text: str) -> str:
+    if "," in text:
+        raise BadParameter(f"{text!r} is a list. Repeat the option for each name.")
+    return text
+
+
+def _one_number(text: str) -> int:
+    # Typer's own parser would read the range 0-3 as -3.
+    try:
+        return int(text)
+    except ValueError:
+        raise BadParameter(
+            f"{text!r} isn't one whole number. Repeat the option for each."
+        ) from None
+
+
+def _filter(flag: str, metavar: str, parser: Callable[[str], Any], help: str) -> Any:
+    return episodes_option(flag, metavar=metavar, parser=parser, help=f"{help} Repeatable.")
+
+
+def max_replays_option(default: int) -> Any:
+    """Return the option that bounds the search for causes that an older run didn't store."""
+    return Option(
+        "--max-replays",
+        metavar="N",
+        min=0,
+        help="If a run didn't store why its episodes failed, simulate up to N of them again to "
+        f"find out.  [default: {default}]",
+    )
+
+
+Folder = Annotated[Path, Argument(metavar="DIR", help="A folder that a run was stored in.")]
+Out = Annotated[Path, Option("--out", metavar="DIR", help="The run folder to make or to add to.")]
+Share = Annotated[
+    float,
+    Option(
+        metavar="FRACTION",
+        help="A policy holds under a fault if it keeps this share of its success with no fault.",
+    ),
+]
+
+Suites = Annotated[
+    list[str] | None,
+    _filter(
+        "--suite",
+        "NAME",
+        _one_name,
+        f"Only this suite: {', '.join(SUITES)}, or libero_90, which runs only when named.",
+    ),
+]
 Tasks = Annotated[
-    list[int] | None, Option("--task", metavar="N", help="A task, counted from 0. Repeatable.")
+    list[int] | None, _filter("--task", "N", _one_number, "Only this task of each suite, from 0.")
+]
+Axes = Annotated[
+    list[str] | None,
+    _filter(
+        "--axis",
+        "NAME",
+        _one_name,
+        "Only this kind of fault, or nominal for none. `libero-rig faults` lists them.",
+    ),
+]
+Levels = Annotated[
+    list[int] | None, _filter("--level", "N", _one_number, "Only this severity, from 1 to 5.")
+]
+Starts = Annotated[
+    int, episodes_option(metavar="N", help="Only the first N initial states of each task.")
 ]
 BddlFiles = Annotated[
     list[Path] | None,
-    Option("--bddl", metavar="FILE", help="A task of your own, as a BDDL file. Repeatable."),
+    episodes_option(metavar="FILE", help="A task of your own, as a BDDL file. Repeatable."),
 ]
-Axes = Annotated[
-    list[str] | None, Option("--axis", metavar="A", help="An axis, or nominal. Repeatable.")
+RigFile = Annotated[
+    Path | None,
+    episodes_option(
+        metavar="FILE", help="Run the faults in this TOML file, in place of the benchmark's."
+    ),
 ]
-Levels = Annotated[
-    list[int] | None, Option("--level", metavar="L", help="A level, 1 to 5. Repeatable.")
-]
-Starts = Annotated[int, Option("--starts", metavar="N", help="Take each task's first N starts.")]
-
 Episodes = Annotated[
-    int | None, Option(metavar="N", help="Run the best balanced sample of at most N episodes.")
+    int | None,
+    episodes_option(metavar="N", help="At most N episodes, spread evenly over tasks and faults."),
 ]
 Hours = Annotated[
-    float | None, Option(metavar="H", help="Run the best balanced sample that fits this time.")
-]
-Shard = Annotated[str, Option(metavar="I/N", help="Run part I of N, counted from 0.")]
-Timeout = Annotated[
     float | None,
-    Option("--timeout", metavar="SECONDS", help="With no step for this long, it is an error."),
+    episodes_option(metavar="HOURS", help="As many episodes as fit this time, spread likewise."),
 ]
-StopAfter = Annotated[
-    int | None,
-    Option(metavar="N", help="Stop after N errors or flagged failures in a row; 0 for never."),
+Shard = Annotated[
+    str, episodes_option(metavar="I/N", help="Only part I of N, from 0, to split a run into jobs.")
 ]
-Workers = Annotated[
-    int | None, Option("--workers", metavar="N", help="Processes. [default: one for each core]")
-]
+
 LaddersFile = Annotated[
-    Path | None, Option("--ladders", metavar="FILE", help="Your own fault sizes, as TOML.")
-]
-Share = Annotated[
-    float, Option("--share", metavar="X", help="The share of nominal success that must be kept.")
+    Path | None,
+    simulation_option(metavar="FILE", help="A TOML file with your own size for each level."),
 ]
 Renderer = Annotated[
-    str, Option("--renderer", metavar="NAME", help="cpu, or gl for MuJoCo's OpenGL.")
+    str, simulation_option(metavar="cpu|gl", help="The built-in renderer, or MuJoCo's OpenGL.")
 ]
 Collider = Annotated[
     str,
-    Option("--collider", metavar="NAME", help="libccd as in LIBERO, or native as in MuJoCo 3.3."),
+    simulation_option(
+        metavar="libccd|native", help="Find contacts as LIBERO does, or as MuJoCo 3.3 does."
+    ),
 ]
-Seed = Annotated[int, Option("--seed", metavar="N", help="Decides what the policy samples.")]
+
+Seed = Annotated[int, policy_option(metavar="N", help="Seeds what the policy samples.")]
 SamePolicy = Annotated[
     bool,
-    Option("--same-policy", help="Add to the folder though the policy seems to have changed."),
+    policy_option(
+        "--same-policy", help="Add to the folder though the policy seems to have changed."
+    ),
+]
+
+Workers = Annotated[
+    int | None, machines_option(metavar="N", help="Processes to use.  [default: one for each core]")
+]
+Timeout = Annotated[
+    float | None,
+    machines_option(
+        "--timeout", metavar="SECONDS", help="An episode with no step for this long is an error."
+    ),
+]
+StopAfter = Annotated[
+    int | None,
+    machines_option(
+        metavar="N",
+        help="Stop when N episodes in a row end in an error, a NaN action or an unstable "
+        "simulation. 0 never stops.",
+    ),
 ]
 
 
@@ -89,24 +168,30 @@ class PolicyOptions(Group):
         str,
         Argument(
             metavar="POLICY",
-            help="baseline, scripted, a served model's name, a profile's .toml, "
-            "file.py:name or module:name.",
+            help="Your function or class, as file.py:name or module:name. Or a model behind "
+            "--server: its name, such as pi05, or a .toml file that describes it. Or a built-in "
+            "policy: baseline, a small network, or scripted, which is told where objects are.",
         ),
     ]
     name: Annotated[
         str | None,
-        Option("--name", metavar="NAME", help="Labels the checkpoint. A served model needs one."),
+        policy_option(
+            "--name", metavar="NAME", help="Its name in results. A served model needs one."
+        ),
     ] = None
     servers: Annotated[
         list[str] | None,
-        Option("--server", metavar="[SUITE=]URL", help="The model's server. Repeatable."),
+        policy_option("--server", metavar="[SUITE=]URL", help="The model's server. Repeatable."),
     ] = None
     arguments: Annotated[
         list[str] | None,
-        Option("--arg", metavar="KEY=VALUE", help="Passed to the policy. Repeatable."),
+        policy_option("--arg", metavar="KEY=VALUE", help="An argument for the policy. Repeatable."),
     ] = None
     wait_s: Annotated[
-        float, Option("--wait", metavar="SECONDS", help="How long servers may take to come up.")
+        float,
+        policy_option(
+            "--wait", metavar="SECONDS", help="How long to wait for a server to come up."
+        ),
     ] = 0.0
 
     def source(self, *, is_stored: bool = True) -> "Policy":
@@ -127,7 +212,10 @@ class Simulation(Group):
     """The options that change the episodes."""
 
     max_seconds: Annotated[
-        float | None, Option(metavar="S", help="Simulated time per episode. [default: the suite's]")
+        float | None,
+        simulation_option(
+            metavar="SECONDS", help="An episode's time limit.  [default: the suite's]"
+        ),
     ] = None
     ladders: LaddersFile = None
     renderer: Renderer = "cpu"
@@ -141,9 +229,12 @@ class Machines(Group):
 
     workers: Workers = None
     in_flight: Annotated[
-        int | None, Option(metavar="N", help="Episodes at once, to keep a batching server full.")
+        int | None,
+        machines_option(metavar="N", help="Episodes to play at once, to keep a server busy."),
     ] = None
-    ray: Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Ray cluster.")] = None
+    ray: Annotated[
+        str | None, machines_option(metavar="ADDRESS", help="Run on this Ray cluster.")
+    ] = None
     timeout_s: Timeout = None
     stop_after: StopAfter = None
 

@@ -16,7 +16,7 @@ def with_options(message: str, running: str) -> str:
     """Replace each backticked parameter in `message` with the option that sets it.
 
     "`stop_after=0`" becomes "--stop-after 0". The running command's options come first; those of
-    the other commands serve advice such as "run it again with another `out`".
+    `run` and then the rest serve advice such as "run it again with another `out`".
     """
     if not _PARAMETER.search(message):
         return message
@@ -25,8 +25,7 @@ def with_options(message: str, running: str) -> str:
     commands = vars(typer.main.get_command(app))["commands"]
     flags = {name: flag for command in commands.values() for name, flag in _flags(command).items()}
     flags = {name: flag for name, flag in flags.items() if name not in commands}
-    if running in commands:
-        flags |= _flags(commands[running])
+    flags |= _flags(commands["run"]) | _flags(commands.get(running, commands["run"]))
 
     def option(match: re.Match[str]) -> str:
         name, value = match.groups()

@@ -45,7 +45,7 @@ class Report:
     outcomes: Outcomes
     findings: Findings = field(repr=False)
     rigs: Sequence[RigResult] = field(default=(), repr=False)
-    replay: int | None = None
+    max_replays: int | None = None
 
     @classmethod
     def of(
@@ -57,7 +57,7 @@ class Report:
         level: int | None = None,
         method: Method = DEFAULT,
         share: float = SHARE,
-        replay: int | None = None,
+        max_replays: int | None = None,
     ) -> Report:
         """Read episodes and analyse them, as `libero-rig report` does.
 
@@ -68,14 +68,14 @@ class Report:
             level: Rank and test at this severity level alone, and not over all that ran.
             method: The kind of interval, the tests' blocks and their seed.
             share: The share of its nominal success that a policy must keep to hold at a size.
-            replay: The most episodes to simulate again, of those stored without a cause.
+            max_replays: The most episodes to simulate again, of those stored without a cause.
         """
         if level is not None:
             require_index("level", level, LEVELS)
         outcomes = read_outcomes(*sources, columns=columns, fill=fill, ladders=ladders)
         with status("Analysing episodes"):
             findings = analyze(outcomes, level=level, method=method, share=share)
-            return cls(outcomes, findings, rig_results(outcomes, method), replay)
+            return cls(outcomes, findings, rig_results(outcomes, method), max_replays)
 
     @cached_property
     def views(self) -> list[View]:
@@ -90,7 +90,7 @@ class Report:
     @cached_property
     def why(self) -> FailureReport:
         """The causes of the failures, and by how much they missed."""
-        return FailureReport(self.views, self.replay)
+        return FailureReport(self.views, self.max_replays)
 
     def __rich__(self) -> RenderableType:
         return terminal.summary(self)

@@ -25,10 +25,12 @@ REPLAYS = 48
 class FailureRows:
     """Gives the scored rows of a view's size, or with None for the size, of its nominal rig."""
 
-    def __init__(self, views: Sequence[View], replay: int | None) -> None:
-        if replay is not None and not (isinstance(replay, Integral) and replay >= 0):
-            raise InputError(f"`replay` can't be {replay!r}. Give a whole number from 0 up.")
-        self._views, self._replay = views, replay
+    def __init__(self, views: Sequence[View], max_replays: int | None) -> None:
+        if max_replays is not None and not (isinstance(max_replays, Integral) and max_replays >= 0):
+            raise InputError(
+                f"`max_replays` can't be {max_replays!r}. Give a whole number from 0 up."
+            )
+        self._views, self._max_replays = views, max_replays
         self.of_policy = cache(lambda policy: StoredRows(views[0].outcomes, policy))
 
     def stored(self, view: View, size: SizeVerdict | None) -> list[Row]:
@@ -51,8 +53,8 @@ class FailureRows:
         if all(row.progress is not None for size in sizes for row in self.explained(view, size)):
             return ""
         lacking = sum(map(count_without_accounts, self._folders))
-        advice = f"`libero-rig report --replay {lacking}` replays them all, once."
-        if (self._replay or 0) >= lacking:
+        advice = f"`libero-rig report --max-replays {lacking}` replays them all, once."
+        if (self._max_replays or 0) >= lacking:
             advice = "They can't be replayed here, and `verify` says why."
         return f"Some episodes were stored without their causes and offsets. {advice}"
 
@@ -74,12 +76,12 @@ class FailureRows:
             if count_without_accounts(folder)
         }
         chosen: dict[Path, list[Row]] = {path: [] for path in older}
-        limit = REPLAYS if self._replay is None else self._replay
+        limit = REPLAYS if self._max_replays is None else self._max_replays
         for policy, row in islice(self._lacking(), limit if older else 0):
             if (folder := self.of_policy(policy).folder_of(row)) and folder.path in chosen:
                 chosen[folder.path].append(row)
         for path, rows in chosen.items():
-            older[path].replay(rows, may_download=self._replay is not None)
+            older[path].replay(rows, may_download=self._max_replays is not None)
         return older
 
     def _lacking(self) -> Iterator[tuple[str, Row]]:

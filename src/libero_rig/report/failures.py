@@ -31,13 +31,13 @@ class Line(NamedTuple):
 class FailureReport:
     """Why the policies of these views fail. Nothing is read or simulated until it is asked for.
 
-    Up to `replay` episodes that were stored without a cause are simulated again: by default a few.
+    Up to `max_replays` episodes stored without a cause are simulated again: by default a few.
     """
 
     words = failure_words
 
-    def __init__(self, views: Sequence[View], replay: int | None = None) -> None:
-        self._views, self.rows = views, FailureRows(views, replay)
+    def __init__(self, views: Sequence[View], max_replays: int | None = None) -> None:
+        self._views, self.rows = views, FailureRows(views, max_replays)
         self._line = cache(self._line_of)
         self._nominal = cache(lambda view: Accounts(self.rows.explained(view, None)))
 

@@ -45,7 +45,7 @@ class Unwrapped(str):
 def run_summary(outcomes: Outcomes) -> RenderableType:
     """Return what a run ends on: the headline, and the verdict at each size."""
     rigs, views = rig_results(outcomes), views_of(outcomes, judge(outcomes))
-    why = FailureReport(views, replay=0)
+    why = FailureReport(views, max_replays=0)
     return _spaced([*_answer(view, rigs, why)] for view in views)
 
 

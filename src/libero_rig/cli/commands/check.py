@@ -30,10 +30,18 @@ def check(
     simulation: options.Simulation,
     workers: options.Workers = None,
     picture: Annotated[
-        Path, Option(metavar="FILE.png", help="Where to save what the model is shown.")
+        Path, Option(metavar="FILE.png", help="Where to save the images that the policy is given.")
     ] = Path("libero-rig-check.png"),
 ) -> None:
-    """Query a policy, save what it sees, and time a run ahead."""
+    """Try a policy, show what it is given, and estimate a run's time.
+
+    It plays the first steps of an episode, and stores no result. The estimate is for the episodes
+    that the options choose.
+
+    Examples:
+        libero-rig check my_policy.py:act
+        libero-rig check pi05 --server ws://127.0.0.1:8000 --starts 8
+    """
     import dataclasses
 
     from libero_rig._support.host import usable_cores

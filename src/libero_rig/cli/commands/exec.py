@@ -17,12 +17,18 @@ from libero_rig.suites import NOMINAL
 def exec(
     *,
     command: Annotated[
-        list[str], Argument(metavar="COMMAND", help="The script's own command line, after --.")
+        list[str], Argument(metavar="-- COMMAND...", help="The command that runs your script.")
     ],
     out: Annotated[
-        Path | None, Option(metavar="DIR", help="Score the benchmark, into this run folder.")
+        Path | None,
+        Option(metavar="DIR", help="Score the script, and store the run in this folder."),
     ] = None,
-    name: Annotated[str | None, Option("--name", metavar="NAME", help="Labels the policy.")] = None,
+    name: Annotated[
+        str | None,
+        options.policy_option(
+            "--name", metavar="NAME", help="Its name in results.  [default: the script's]"
+        ),
+    ] = None,
     suites: options.Suites = None,
     tasks: options.Tasks = None,
     axes: options.Axes = None,
@@ -35,15 +41,28 @@ def exec(
     simulation: options.Simulation,
     same_policy: options.SamePolicy = False,
     workers: Annotated[
-        int | None, Option(metavar="N", help="Copies of the script to run at once. [default: 1]")
+        int | None,
+        options.machines_option(
+            metavar="N", help="Copies of the script to run at once.  [default: 1]"
+        ),
     ] = None,
     timeout_s: options.Timeout = None,
     stop_after: options.StopAfter = None,
 ) -> None:
-    """Run a LIBERO script unchanged on this simulator. With --out, score the benchmark with it.
+    r"""Run your LIBERO evaluation script unchanged, or score it.
 
-    With --out, the script is launched once for each suite and condition, and {suite}, {starts},
-    {max_steps} and {worker} in its command are filled in. Repeat the command to resume.
+    Without --out, the script runs once on this simulator and keeps its own score. You may give it
+    one --axis at one --level, or a --rig.
+
+    With --out, it is launched once for each suite, axis and level, and its episodes are scored.
+    In its command, {suite} becomes the suite to play, {starts} the number of trials for each task,
+    {max_steps} the steps that an episode needs, and {worker} the number of the copy. Stop it at any
+    time, and repeat the command to resume.
+
+    Examples:
+        libero-rig exec -- python eval_libero.py --suite libero_goal
+        libero-rig exec --out runs/script --suite libero_goal --starts 8 -- \
+          python eval_libero.py --suite {suite} --trials {starts} --max-steps {max_steps}
     """
     from libero_rig.faults.rigfile import load_rig
 

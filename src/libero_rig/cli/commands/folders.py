@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 from libero_rig._support.progress import status
 from libero_rig.cli import options
+from libero_rig.cli.options import episodes_option
 from libero_rig.cli.output import require_writable, show, tell, write_all, writing_text
 from libero_rig.errors import InputError, RigError
 
@@ -24,31 +25,69 @@ def replay(
             "or a folder for many videos and their sheet.",
         ),
     ],
-    suite: Annotated[str | None, Option(metavar="S", help="The episode's suite.")] = None,
-    task: Annotated[int | None, Option(metavar="N", help="Its task, from 0.")] = None,
-    axis: Annotated[str | None, Option(metavar="A", help="Its axis, or nominal.")] = None,
-    level: Annotated[int | None, Option(metavar="L", help="Its level.")] = None,
-    start: Annotated[int | None, Option(metavar="K", help="Its start, 0 to 49.")] = None,
+    suite: Annotated[str | None, episodes_option(metavar="NAME", help="Only this suite.")] = None,
+    task: Annotated[
+        int | None, episodes_option(metavar="N", help="Only this task, from 0.")
+    ] = None,
+    axis: Annotated[
+        str | None,
+        episodes_option(
+            metavar="NAME",
+            help="Only this kind of fault, nominal for none, or together for all the faults of a "
+            "rig file.",
+        ),
+    ] = None,
+    level: Annotated[
+        int | None, episodes_option(metavar="N", help="Only this severity, from 1 to 5.")
+    ] = None,
+    start: Annotated[
+        int | None, episodes_option(metavar="N", help="Only this initial state, from 0.")
+    ] = None,
     variant: Annotated[
-        str | None, Option(metavar="NAME", help="A rig's or a study's condition, as exported.")
+        str | None,
+        episodes_option(
+            metavar="NAME",
+            help="Only this rig or experiment, as in the variant column of `libero-rig export`.",
+        ),
     ] = None,
     failure: Annotated[
-        str | None, Option(metavar="CAUSE", help="Why it failed, such as dropped.")
+        str | None,
+        episodes_option(
+            metavar="CAUSE", help="Only this cause of failure, such as missed_grasp or dropped."
+        ),
     ] = None,
     count: Annotated[
         int | None,
-        Option(metavar="N", help=f"The most for a sheet or a folder. [default: {EPISODES_SHOWN}]"),
+        episodes_option(
+            "--episodes",
+            metavar="N",
+            help=f"At most N episodes, for a sheet or a folder.  [default: {EPISODES_SHOWN}]",
+        ),
     ] = None,
-    twin: Annotated[bool, Option("--twin", help="Show the nominal episode beside it.")] = False,
-    size: Annotated[int, Option(metavar="PIXELS", help="The side of each camera's image.")] = 256,
+    twin: Annotated[
+        bool, Option("--twin", help="Beside each, show the same start with no fault.")
+    ] = False,
+    size: Annotated[
+        int,
+        Option("--image-size", "--size", metavar="PIXELS", help="The side of each camera's image."),
+    ] = 256,
     renderer: Annotated[
-        str | None, Option(metavar="NAME", help="cpu or gl. [default: the run's]")
+        str | None,
+        Option(
+            metavar="cpu|gl",
+            help="The built-in renderer, or MuJoCo's OpenGL.  [default: the run's]",
+        ),
     ] = None,
     workers: options.Workers = None,
 ) -> None:
-    """Show stored episodes as videos or a contact sheet.
+    """Show a run's episodes as videos or a contact sheet.
 
-    Of the episodes that the options fit, it takes failures first, under the mildest faults.
+    Of the episodes that the options allow, it takes failures first, under the mildest faults. It
+    simulates the stored actions again, and needs no policy.
+
+    Examples:
+        libero-rig replay runs/first --twin --out failure.mp4
+        libero-rig replay runs/first --failure missed_grasp --out grasps.jpg
     """
     from libero_rig.report import replay as shows
     from libero_rig.report.video import ENCODINGS
@@ -91,20 +130,16 @@ def replay(
 
 def export(
     folder: options.Folder,
-    csv: Annotated[Path, Option(metavar="FILE", help="The table to write.")],
+    csv: Annotated[Path, Option("--out", "--csv", metavar="FILE", help="The CSV file to write.")],
     timings: Annotated[bool, Option("--timings", help="Add each episode's timings.")] = False,
-    replay: Annotated[
-        int | None,
-        Option(
-            metavar="N",
-            min=0,
-            help="Replay up to N episodes that were stored without a cause, failures first. "
-            f"[default: {EXPORT_REPLAYS}]",
-        ),
-    ] = None,
+    max_replays: Annotated[int | None, options.max_replays_option(EXPORT_REPLAYS)] = None,
     workers: options.Workers = None,
 ) -> None:
-    """Write a run's episodes as a table."""
+    """Write a run as a CSV file, with one row for each episode.
+
+    Example:
+        libero-rig export runs/first --out episodes.csv
+    """
     from libero_rig.run.export import export_csv
     from libero_rig.run.folder import RunFolder
     from libero_rig.studies.failures import Replays, count_without_accounts
@@ -112,16 +147,16 @@ def export(
     run = RunFolder(folder)
     replays = Replays(run)
     with status("Exporting"), writing_text(csv) as file:
-        chosen = replays.first_lacking(EXPORT_REPLAYS if replay is None else replay)
-        replays.replay(chosen, may_download=replay is not None, workers=workers)
+        chosen = replays.first_lacking(EXPORT_REPLAYS if max_replays is None else max_replays)
+        replays.replay(chosen, may_download=max_replays is not None, workers=workers)
         count = export_csv(run, file, timings=timings, explained=replays.explained)
         missing = len(run.missing())
     note = f" Asked for, but with no score yet: {missing:,}." if missing else ""
     tell(f"Wrote {count:,} episodes to {csv}.{note}")
     if left := replays.count_unexplained():
         lacking = count_without_accounts(run)
-        advice = f"To replay them all, add --replay {lacking}."
-        if replay is not None and replay >= lacking:
+        advice = f"To replay them all, add --max-replays {lacking}."
+        if max_replays is not None and max_replays >= lacking:
             advice = "They can't be replayed here: `libero-rig verify` says why."
         tell(
             f"{left:,} were stored without their causes and offsets, and still lack them. {advice}"
@@ -129,14 +164,21 @@ def export(
 
 
 def merge(
-    folders: Annotated[list[Path], Argument(metavar="DIR...", help="Folders of one run's shards.")],
+    folders: Annotated[
+        list[Path],
+        Argument(metavar="DIR...", help="The folders that the parts of a run were stored in."),
+    ],
     out: options.Out,
     same_policy: Annotated[
         bool,
         Option("--same-policy", help="Merge though the policies seem to differ, and record that."),
     ] = False,
 ) -> None:
-    """Combine the folders of one run, and say what is missing."""
+    """Join the parts of a split run, and say what is missing.
+
+    Example:
+        libero-rig merge runs/part0 runs/part1 --out runs/whole
+    """
     from libero_rig.run.merge import describe_missing, merge
 
     merged = merge(folders, out, same_policy=same_policy)
@@ -151,11 +193,18 @@ def merge(
 def verify(
     folder: options.Folder,
     sample: Annotated[
-        int | None, Option(metavar="N", help="Check only N episodes, drawn at random.")
+        int | None,
+        Option("--episodes", "--sample", metavar="N", help="At most N episodes, drawn at random."),
     ] = None,
     workers: options.Workers = None,
 ) -> None:
-    """Confirm a run's outcomes by simulating its actions again."""
+    """Confirm a run's outcomes by simulating its actions again.
+
+    It needs no policy, so it can check a run that someone else made.
+
+    Example:
+        libero-rig verify runs/first --episodes 20
+    """
     from libero_rig.run.folder import RunFolder
     from libero_rig.studies.verification.assessment import Assessment, describe_scope, without_score
     from libero_rig.studies.verification.verify import stated_settings, verify

@@ -1,7 +1,9 @@
 """The commands that collect demonstrations and train on them."""
 
 import importlib.util
+import shlex
 import tempfile
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -9,53 +11,104 @@ from typer import Argument, Option
 
 from libero_rig._support.progress import status
 from libero_rig.cli import options
-from libero_rig.cli.output import show
+from libero_rig.cli.output import show, tell
 from libero_rig.errors import InputError, RigError
 from libero_rig.suites import CAMERAS
+
+faults_option = partial(Option, rich_help_panel="Which faults")
+data_option = partial(Option, rich_help_panel="What is recorded")
 
 
 def collect(
     out: Annotated[Path, Option(metavar="DIR", help="The folder to make or to add to.")],
-    format: Annotated[
-        str, Option(metavar="NAME", help="hdf5 as LIBERO has it, or lerobot, or openpi.")
-    ] = "hdf5",
     suites: options.Suites = None,
     tasks: options.Tasks = None,
     tries: Annotated[
         int | None,
-        Option(metavar="N", help="Episodes to try for a task. [default: 50, or those replayed]"),
+        options.episodes_option(
+            metavar="N",
+            help="Episodes to try for each task.  [default: 50, or as many as --replay has]",
+        ),
     ] = None,
     replay: Annotated[
         list[Path] | None,
-        Option(metavar="PATH", help="Use your own HDF5 file, or a folder of them. Repeatable."),
+        options.episodes_option(
+            metavar="PATH",
+            help="Replay your own demonstrations, from an HDF5 file or a folder of them. "
+            "Repeatable.",
+        ),
     ] = None,
     axes: Annotated[
         list[str] | None,
-        Option("--axis", metavar="A", help="Draw faults on this axis. Repeatable."),
+        faults_option("--axis", metavar="NAME", help="Draw faults of this kind. Repeatable."),
     ] = None,
     level: Annotated[
-        int | None, Option(metavar="L", help="Draw faults up to this level's size. [default: 3]")
+        int | None,
+        faults_option(
+            "--max-level",
+            "--level",
+            metavar="N",
+            help="Draw their sizes up to this severity, from 1 to 5.  [default: 3]",
+        ),
     ] = None,
     aim: Annotated[
-        Path | None, Option(metavar="RUN", help="Draw the faults that broke this run's policy.")
+        Path | None,
+        faults_option(metavar="SOURCE", help="Draw the faults that broke the policy of this run."),
     ] = None,
-    chance: Annotated[float, Option(metavar="P", help="How often each axis is faulty.")] = 0.5,
-    ladders: options.LaddersFile = None,
-    rig: options.RigFile = None,
+    chance: Annotated[
+        float, faults_option(metavar="FRACTION", help="How often each kind of fault is drawn.")
+    ] = 0.5,
+    ladders: Annotated[
+        Path | None,
+        faults_option(metavar="FILE", help="A TOML file with your own size for each level."),
+    ] = None,
+    rig: Annotated[
+        Path | None, faults_option(metavar="FILE", help="Draw the faults in this TOML file.")
+    ] = None,
     noise: Annotated[
-        float, Option(metavar="X", help="Disturb the witness so that it shows recoveries; try 0.2.")
+        float,
+        options.episodes_option(
+            metavar="SIZE",
+            help="Disturb the expert's actions, so that it shows how to recover. Try 0.2.",
+        ),
     ] = 0.0,
     scatter_cm: Annotated[
-        float, Option("--scatter", metavar="CM", help="Move each start's scene by up to this much.")
+        float,
+        options.episodes_option(
+            "--scatter",
+            metavar="CM",
+            help="Move the objects of each initial state together, by up to this much.",
+        ),
     ] = 0.0,
+    format: Annotated[
+        str,
+        data_option(
+            metavar="hdf5|lerobot|openpi",
+            help="LIBERO's own layout, or a data set for lerobot or openpi.",
+        ),
+    ] = "hdf5",
     image_size: Annotated[
-        int | None, Option(metavar="PIXELS", help="A frame's side. [default: 128 in HDF5, or 256]")
+        int | None,
+        data_option(
+            metavar="PIXELS",
+            help="The side of each camera's image.  [default: 128 in hdf5, or else 256]",
+        ),
     ] = None,
-    every: Annotated[int, Option(metavar="N", help="Store every Nth observation.")] = 1,
-    seed: Annotated[int, Option(metavar="N", help="Decides the starts, rigs and noise.")] = 0,
+    every: Annotated[int, data_option(metavar="N", help="Store only every Nth observation.")] = 1,
+    seed: Annotated[
+        int, Option(metavar="N", help="Seeds the initial states, faults and noise.")
+    ] = 0,
     workers: options.Workers = None,
 ) -> None:
-    """Record demonstrations to train on. Repeat the command to resume."""
+    """Record demonstrations, with faults or without.
+
+    A scripted expert performs each task from new initial states, and its successes are kept. Stop
+    it at any time, and repeat the command to resume.
+
+    Examples:
+        libero-rig collect --out demos --suite libero_object --axis camera_position
+        libero-rig collect --out practice --aim runs/first
+    """
     from libero_rig.learning.choice import choose
     from libero_rig.learning.collect import Recipe, collect, folder_class
     from libero_rig.learning.recordings import find_recordings
@@ -70,6 +123,8 @@ def collect(
     recipe = Recipe(image_size, every, noise, scatter_cm, seed, rigs, recordings)
     if isinstance(rigs, AimedRigs):
         show(f"Aiming at {'; '.join(map(str, rigs.targets))}.")
+    elif (level or ladders) and not (axes or rig):
+        tell("No --axis is given, so every demonstration is on the nominal rig.")
     tallies = collect(folder, chosen, recipe, tries, workers)
     kept, tried = sum(t.kept for t in tallies.values()), sum(t.tried for t in tallies.values())
     show(f"{kept:,} of {tried:,} tries succeeded, and are in {out}.")
@@ -79,22 +134,32 @@ def collect(
 
 def train(
     demos: Annotated[
-        list[Path], Argument(metavar="DEMOS...", help="Folders or files that collect wrote.")
+        list[Path],
+        Argument(
+            metavar="DEMOS...", help="HDF5 files, or their folders, from `libero-rig collect`."
+        ),
     ],
-    out: Annotated[Path, Option(metavar="FILE.npz", help="Where to put the weights.")],
+    out: Annotated[Path, Option(metavar="FILE.npz", help="The file of weights to write.")],
     steps: Annotated[int, Option(metavar="N", help="Batches of 256 to learn from.")] = 20_000,
-    cameras: Annotated[bool, Option(help="Without them, it has only the arm's state.")] = True,
-    no_state: Annotated[bool, Option("--no-state", help="Leave out the arm's state.")] = False,
+    cameras: Annotated[bool, Option(help="Whether the policy sees the images.")] = True,
+    state: Annotated[bool, Option(help="Whether it is told the arm's state.")] = True,
     absolute: Annotated[
-        bool, Option("--absolute", help="Command world poses in place of deltas.")
+        bool, Option("--absolute", help="Command poses, and not changes of pose.")
     ] = False,
-    seed: Annotated[int, Option(metavar="N", help="Decides the first weights and batches.")] = 0,
+    seed: Annotated[int, Option(metavar="N", help="Seeds the first weights and the batches.")] = 0,
     device: Annotated[
-        str | None, Option(metavar="NAME", help="torch's name. [default: cuda if any, else cpu]")
+        str | None, Option(metavar="NAME", help="The torch device.  [default: cuda, or else cpu]")
     ] = None,
 ) -> None:
-    """Train a small policy for `baseline --arg weights=FILE.npz`. Repeat the command to resume."""
-    if no_state and not cameras:
+    """Train the built-in policy, baseline, on demonstrations.
+
+    It needs torch. Stop it at any time, and repeat the command to resume.
+
+    Examples:
+        libero-rig train demos --out mine.npz
+        libero-rig run baseline --arg weights=mine.npz --out runs/mine --starts 2
+    """
+    if not (state or cameras):
         raise InputError("A policy needs an input. Leave out --no-cameras or --no-state.")
     if not importlib.util.find_spec("torch"):
         raise RigError("Training needs torch. Run `pip install 'libero-rig[train]'`.")
@@ -105,13 +170,13 @@ def train(
 
         schedule, chosen = Schedule(steps, seed), choose_device(device)
         seen = CAMERAS if cameras else ()
-        samples = load_samples(demos, seen, reads_state=not no_state, absolute=absolute)
+        samples = load_samples(demos, seen, reads_state=state, absolute=absolute)
     train(samples, schedule, chosen, out)
-    show(f"Run it with: libero-rig run baseline --arg weights={out} --out DIR")
+    show(f"Run it with: libero-rig run baseline --arg weights={shlex.quote(str(out))} --out DIR")
 
 
 def _require_free(out: Path) -> None:
-    """Found out before the hour of training, not after it."""
+    """Refuse a place that can't take the weights before the training, and not after it."""
     if out.exists():
         raise InputError(f"{out} exists. Remove it, or give another --out.")
     out.parent.mkdir(parents=True, exist_ok=True)

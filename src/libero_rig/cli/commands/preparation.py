@@ -3,7 +3,6 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
 from typer import Argument, Option
 
 from libero_rig.cli import options
@@ -14,20 +13,24 @@ from libero_rig.suites import SUITES
 POLICIES = Path(__file__).parents[2] / "policies"
 # Each adapter, with the arguments that it needs.
 ADAPTERS = {"nora": " --arg suite=SUITE", "molmoact": " --arg suite=SUITE", "cosmos": ""}
-Archives = Annotated[
-    Path | None,
-    typer.Option(metavar="FOLDER", help="Take LIBERO's archives from here, and download nothing."),
-]
 
 
 def launcher(
     model: Annotated[
         str | None,
-        Argument(metavar="[MODEL]", help="Add the adapter for nora, molmoact or cosmos."),
+        Argument(
+            metavar="[MODEL]", help="Also write the code that loads nora, molmoact or cosmos."
+        ),
     ] = None,
     out: Annotated[Path, Option(metavar="DIR", help="The folder to write to.")] = Path(),
 ) -> None:
-    """Write a file that serves a policy from its own environment."""
+    """Write a server for a policy that needs its own environment.
+
+    The server is one Python file. The command prints how to start it, and how to reach it.
+
+    Example:
+        libero-rig launcher --out my_model
+    """
     from libero_rig.policies.launcher import standalone
 
     files, target = {"rig_launcher.py": standalone().encode()}, "FILE.py:NAME"
@@ -53,7 +56,11 @@ def manifest(
     out: Annotated[Path, Option(metavar="FILE", help="The JSON Lines file to write.")],
     ladders: options.LaddersFile = None,
 ) -> None:
-    """Write the list of the benchmark's episodes."""
+    """Write the exact definition of each of the benchmark's episodes.
+
+    Example:
+        libero-rig manifest --out episodes.jsonl
+    """
     from libero_rig.faults import load_ladders
     from libero_rig.manifest import VERSION, Manifest
 
@@ -70,9 +77,18 @@ def prepare(
     suites: options.Suites = None,
     tasks: options.Tasks = None,
     bddl: options.BddlFiles = None,
-    archives: Archives = None,
+    archives: Annotated[
+        Path | None,
+        Option(metavar="DIR", help="Take LIBERO's archives from here, and download nothing."),
+    ] = None,
 ) -> None:
-    """Fill the cache ahead, for machines with no network."""
+    """Download and compile ahead, for machines with no network.
+
+    Other commands do this by themselves, when they first need it.
+
+    Example:
+        libero-rig prepare --suite libero_goal
+    """
     from libero_rig import render
     from libero_rig._support.builders import build_in_subprocesses
     from libero_rig._support.cache import CACHE_VARIABLE, cache_root

@@ -1,5 +1,6 @@
 """`libero-rig report`."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -10,49 +11,79 @@ from libero_rig._support.threshold import SHARE
 from libero_rig.cli import options
 from libero_rig.cli.output import show, tell, write_all
 
+file_option = partial(Option, rich_help_panel="Files to write")
+method_option = partial(Option, rich_help_panel="The statistics")
+table_option = partial(Option, rich_help_panel="Reading your own CSV file")
+
 
 def report(
     sources: Annotated[
         list[str],
-        Argument(metavar="[NAME=]SOURCE...", help="Run folders, tables and harnesses' results."),
+        Argument(
+            metavar="[NAME=]SOURCE...",
+            help="A run folder, a CSV file of episodes, or the JSON results of lerobot or "
+            "vla-eval. NAME renames its policy.",
+        ),
     ],
-    html: Annotated[Path | None, Option(metavar="FILE", help="Write one offline page.")] = None,
-    json: Annotated[Path | None, Option(metavar="FILE", help="Write every number.")] = None,
-    tables: Annotated[
-        Path | None, Option(metavar="DIR", help="Write tables as CSV, Markdown and LaTeX.")
+    html: Annotated[
+        Path | None, file_option(metavar="FILE", help="One page that works offline.")
     ] = None,
-    figures: Annotated[Path | None, Option(metavar="DIR", help="Write the figures.")] = None,
-    figure_format: Annotated[str, Option(metavar="svg|pdf", help="The figures' format.")] = "svg",
+    json: Annotated[Path | None, file_option(metavar="FILE", help="Every number.")] = None,
+    tables: Annotated[
+        Path | None, file_option(metavar="DIR", help="The tables, as CSV, Markdown and LaTeX.")
+    ] = None,
+    figures: Annotated[Path | None, file_option(metavar="DIR", help="The figures.")] = None,
+    figure_format: Annotated[
+        str, file_option(metavar="svg|pdf", help="The figures' format.")
+    ] = "svg",
     share: options.Share = SHARE,
     level: Annotated[
-        int | None, Option(metavar="N", help="Rank and test at this level, not over all of them.")
+        int | None,
+        method_option(metavar="N", help="Rank and test only at this severity, from 1 to 5."),
     ] = None,
+    interval: Annotated[
+        str,
+        method_option(
+            metavar="wilson|percentile",
+            help="The kind of 95% interval. The benchmark's paper uses percentile.",
+        ),
+    ] = "wilson",
+    blocks: Annotated[
+        str,
+        method_option(
+            metavar="task|policy-suite",
+            help="What the permutation tests shuffle within. The paper uses policy-suite.",
+        ),
+    ] = "task",
+    seed: Annotated[int, method_option(metavar="N", help="Seeds the resampling and shuffles.")] = 0,
     columns: Annotated[
         list[str] | None,
-        Option(
-            "--column", metavar="OURS=YOURS", help="A table's own name for a column: policy=model."
+        table_option(
+            "--column",
+            metavar="OURS=YOURS",
+            help="Its name for a column, as in policy=model. Repeatable.",
         ),
     ] = None,
     fill: Annotated[
         list[str] | None,
-        Option(metavar="COLUMN=VALUE", help="The value of a column that it lacks: axis=nominal."),
+        table_option(
+            metavar="COLUMN=VALUE", help="A column that it lacks, as in axis=nominal. Repeatable."
+        ),
     ] = None,
     ladders: Annotated[
-        Path | None, Option(metavar="FILE", help="The ladders of a table that doesn't state them.")
+        Path | None,
+        table_option(metavar="FILE", help="A TOML file with the size that it used for each level."),
     ] = None,
-    interval: Annotated[
-        str, Option(metavar="wilson|percentile", help="The paper's interval is percentile.")
-    ] = "wilson",
-    blocks: Annotated[
-        str, Option(metavar="task|policy-suite", help="The paper shuffles by policy-suite.")
-    ] = "task",
-    seed: Annotated[int, Option(metavar="N", help="Seeds the resampling and shuffles.")] = 0,
-    replay: Annotated[
-        int | None,
-        Option(metavar="N", min=0, help="Replay up to N episodes that lack a cause. [default: 48]"),
-    ] = None,
+    max_replays: Annotated[int | None, options.max_replays_option(48)] = None,
 ) -> None:
-    """Say what each policy tolerates, and what breaks it."""
+    """Say which faults break a policy, and why it fails.
+
+    Given several policies, it also compares them.
+
+    Examples:
+        libero-rig report runs/first --html first.html
+        libero-rig report before=runs/old after=runs/new
+    """
     from libero_rig.analysis import Method
     from libero_rig.outcomes.names import split_name
     from libero_rig.report import Report
@@ -65,7 +96,7 @@ def report(
             fill=options.assignments("--fill", fill),
             ladders=ladders,
             level=level,
-            replay=replay,
+            max_replays=max_replays,
             method=Method(interval, blocks, seed),
             share=share,
         )

@@ -33,7 +33,16 @@ def run(
     same_policy: options.SamePolicy = False,
     machines: options.Machines,
 ) -> None:
-    """Evaluate a policy. Repeat the command to resume."""
+    """Score a Python policy or a served model under faults.
+
+    With no option to choose episodes, it runs the whole benchmark: 107,000 of them. Episodes with
+    no fault always run too. Stop it at any time, and repeat the command to resume.
+
+    Examples:
+        libero-rig run baseline --out runs/first --suite libero_object --task 0 --starts 2
+        libero-rig run my_policy.py:act --out runs/lab --rig lab.toml --starts 8
+        libero-rig run pi05 --server ws://127.0.0.1:8000 --name mine --out runs/mine --hours 2
+    """
     from libero_rig.execution.benchmark import run_benchmark
     from libero_rig.execution.budget import Budget
     from libero_rig.execution.runner import opened

@@ -26,7 +26,11 @@ def preflight(
     ] = None,
     published: Annotated[
         str | None,
-        Option(metavar="MODEL|PERCENT", help="The rate to expect. [default: the profile's]"),
+        Option(
+            metavar="MODEL|PERCENT",
+            help="The success rate to expect, or the model whose published rate it is.  [default: "
+            "the served model's own]",
+        ),
     ] = None,
     suites: options.Suites = None,
     tasks: options.Tasks = None,
@@ -36,7 +40,14 @@ def preflight(
     same_policy: options.SamePolicy = False,
     machines: options.Machines,
 ) -> None:
-    """Compare a policy's nominal success with its published rate."""
+    """Test that a model reaches its published success with no fault.
+
+    A gap usually means that the model is wired wrongly, and the command names the likely causes.
+
+    Examples:
+        libero-rig preflight pi05 --server ws://127.0.0.1:8000
+        libero-rig preflight my_policy.py:act --suite libero_goal --published 95
+    """
     from libero_rig.report.studies import preflight_summary
     from libero_rig.studies import preflight as study
 
@@ -63,13 +74,23 @@ def tolerance(
     starts: options.Starts = options.ALL_STARTS,
     share: options.Share = SHARE,
     per_task: Annotated[
-        int, Option(metavar="N", help="Episodes for each task and axis, on average.")
+        int,
+        options.episodes_option(
+            metavar="N", help="Episodes for each task and kind of fault, on average."
+        ),
     ] = 22,
     simulation: options.Simulation,
     same_policy: options.SamePolicy = False,
     machines: options.Machines,
 ) -> None:
-    """Find the size of each fault that breaks a policy. Repeat the command to resume."""
+    """Search for the size at which each fault breaks a policy.
+
+    It picks each size from the results so far, and takes a tenth of the episodes of a whole run.
+    Stop it at any time, and repeat the command to resume.
+
+    Example:
+        libero-rig tolerance baseline --out runs/limits --suite libero_object --axis base_pose
+    """
     from libero_rig._support.files import write_whole
     from libero_rig._support.plain import readable_json
     from libero_rig.report.breaking_points import tolerances_data, tolerances_summary
@@ -86,7 +107,15 @@ def tolerance(
 
 def diagnose(
     *,
-    kind: Annotated[str, Argument(help="control-rate, first-action, controller-noise or latency.")],
+    kind: Annotated[
+        str,
+        Argument(
+            metavar="EXPERIMENT",
+            help="control-rate asks why it fails at another rate; first-action, whether it reads "
+            "the arm's pose; controller-noise, what noise inside the controller costs; and "
+            "latency, what late commands cost.",
+        ),
+    ],
     policy: options.PolicyOptions,
     out: options.Out,
     suites: options.Suites = None,
@@ -97,7 +126,14 @@ def diagnose(
     same_policy: options.SamePolicy = False,
     machines: options.Machines,
 ) -> None:
-    """Explain a policy's failures. Episodes that the folder holds are used again."""
+    """Run one of four experiments on what a policy depends on.
+
+    Episodes that the folder already holds are used again. For the causes of a run's failures, use
+    `libero-rig report`.
+
+    Example:
+        libero-rig diagnose control-rate baseline --out runs/first --suite libero_object
+    """
     from libero_rig.report.diagnostics import diagnosis_text, save_diagnosis
     from libero_rig.studies import diagnostics
 
@@ -114,13 +150,19 @@ def diagnose(
 
 
 def gate(
-    source: Annotated[Path, Argument(metavar="SOURCE", help="A run folder or a table.")],
+    source: Annotated[
+        Path, Argument(metavar="SOURCE", help="A run folder, or a CSV file of episodes.")
+    ],
     against: Annotated[
         Path | None, Option(metavar="SOURCE", help="An earlier run that it must not fall below.")
     ] = None,
     holds: Annotated[
         list[str] | None,
-        Option(metavar="AXIS=SIZE", help="A size that it must tolerate: action_frame=10."),
+        Option(
+            metavar="AXIS=SIZE",
+            help="A fault that it must tolerate, in the unit that `libero-rig faults` gives. "
+            "Repeatable.",
+        ),
     ] = None,
     share: options.Share = SHARE,
     suites: options.Suites = None,
@@ -128,7 +170,15 @@ def gate(
     axes: options.Axes = None,
     levels: options.Levels = None,
 ) -> None:
-    """Test for a regression. It exits with status 3 for one, and 1 for too little evidence."""
+    """Test a run for a regression, as a step in a pipeline.
+
+    The exit status is 0 for a pass, 3 for a regression, and 1 for too little evidence. The options
+    that choose episodes choose a part of the earlier run.
+
+    Examples:
+        libero-rig gate runs/new --against runs/old
+        libero-rig gate runs/new --holds action_frame=10 --holds control_rate=10
+    """
     from libero_rig.report.gate import gap_text, gate_summary
     from libero_rig.studies import gate as study
 
@@ -155,16 +205,25 @@ def _sizes(stated: list[str]) -> dict[str, float]:
 
 
 def audit(
-    kind: Annotated[str, Argument(help="solvability or visibility.")],
+    kind: Annotated[
+        str,
+        Argument(
+            metavar="QUESTION",
+            help="solvability asks whether a scripted expert can do each task under each fault; "
+            "and visibility, whether the cameras still see its objects.",
+        ),
+    ],
     sources: Annotated[
         list[Path] | None,
-        Argument(metavar="[SOURCE]...", help="Runs or tables whose successes also prove a fault."),
+        Argument(
+            metavar="[SOURCE]...", help="Runs whose successes also show that a task can be done."
+        ),
     ] = None,
     table: Annotated[
-        Path | None, Option("--csv", metavar="FILE", help="Write every finding to this file.")
+        Path | None, Option("--csv", metavar="FILE", help="Also write every finding to this file.")
     ] = None,
     again: Annotated[
-        bool, Option("--again", help="Run the audit here, in place of the result that ships.")
+        bool, Option("--again", help="Simulate it here, and don't use the stored answer.")
     ] = False,
     suites: options.Suites = None,
     tasks: options.Tasks = None,
@@ -174,7 +233,12 @@ def audit(
     ladders: options.LaddersFile = None,
     workers: options.Workers = None,
 ) -> None:
-    """Show that tasks stay solvable, and their goals in sight."""
+    """Show whether tasks stay solvable and in sight under faults.
+
+    Examples:
+        libero-rig audit solvability runs/first
+        libero-rig audit visibility --axis camera_position --csv seen.csv
+    """
     from libero_rig.faults import load_ladders
     from libero_rig.manifest import Manifest
     from libero_rig.outcomes.sources import read_outcomes
