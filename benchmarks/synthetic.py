@@ -121,9 +121,10 @@ def write_run(episodes: list[tuple], path: Path, asked: Selection | None = None,
         "budget_s": TIME_LIMITS_S,
         "settings": {"renderer": "cpu"},
     }
-    plain = {0: {"outcome": "failure"}, 1: {"outcome": "success"}}
     records = (
-        Record(Row("", *key, **(success if isinstance(success, dict) else plain[success])))
+        Record(Row("", *key, "success" if success else "failure"))
+        if not isinstance(success, dict)
+        else Record(Row("", *key, "error")._replace(**success))
         for _, *key, success in episodes
     )
     with writing(path, Provenance(**provenance | changes), "0/1") as database:

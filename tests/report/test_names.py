@@ -1,8 +1,9 @@
 import pytest
 
 from benchmarks.synthetic import write_run, write_table
-from libero_rig.report import Report
+from libero_rig import Report, read_outcomes
 from tests.command_line import command
+from tests.report.made import study
 
 
 @pytest.fixture
@@ -69,3 +70,8 @@ def test_an_export_is_held_to_the_same_list(run, refusal, change, named):
     command("export", run("b", start=1, **change), "--csv", "b.csv")
     assert f"different {named}" in refusal(run("a"), "b.csv")
     assert scored("a", "b=b.csv") == {"Policy": 2, "b": 2}
+
+
+def test_checkpoints_are_ordered_by_their_numbers():
+    steps = [f"step-{number}" for number in (0, 750, 1500)]
+    assert read_outcomes({name: study({}) for name in reversed(steps)}).policies == tuple(steps)

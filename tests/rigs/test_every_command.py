@@ -2,6 +2,8 @@
 
 import base64
 import json
+import re
+import tomllib
 
 import h5py
 import imageio_ffmpeg
@@ -9,6 +11,8 @@ import pytest
 
 from libero_rig.faults import FAULTS, load_ladders
 from libero_rig.faults.plugins import PLUGINS_VARIABLE
+from libero_rig.faults.rigfile import load_rig
+from libero_rig.report.catalogue import fault_details
 from libero_rig.report.page import PICTURES
 from libero_rig.run.folder import RunFolder
 from libero_rig.spec import EpisodeSpec
@@ -89,8 +93,15 @@ def test_the_bare_command_lists_every_fault_with_its_units_and_levels():
         sizes = (" ".join([k, *(f"{v:g}" for v in rungs.get(k, ()))]) for k in kind.limits)
         assert " ".join([axis, *sizes]) in listed
     details = " ".join(command("faults", *FAULTS).split())
-    assert details.count("can't begin or grow") == 3 and "Optional: joints." in details
+    assert details.count("can't begin or grow") == 3 and "# joints = [1, 1," in details
     assert "Did you mean 'backlash'" in call("faults", "backslash").stderr
+
+
+@pytest.mark.parametrize("axis", FAULTS)
+def test_a_faults_details_are_a_rig_file_with_or_without_the_optional_keys(axis):
+    text = fault_details(axis, load_ladders())
+    for table in (text, re.sub(r"(?m)^# (?=\w+ = )", "", text)):
+        assert [fault.axis for fault in load_rig(tomllib.loads(table)).faults] == [axis]
 
 
 def test_none_of_them_is_scored_or_runs_unnamed():
@@ -122,6 +133,6 @@ def test_a_users_class_keeps_an_axis_that_a_built_in_one_has_too(policy, tmp_pat
     assert "Confirmed 2 of 2 episodes: 2 bit for bit" in command(
         "verify", tmp_path / "run", workers=1
     )
-    assert "degrees: 0 to 90" in command("faults", "backlash")
+    assert "# 0 to 90" in command("faults", "backlash")
     by_axis = call("run", policy, out=tmp_path / "run", axis="backlash", **BRIEF)
     assert by_axis.returncode and "a class of yours has that axis too" in by_axis.stderr

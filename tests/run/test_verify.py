@@ -419,6 +419,16 @@ def test_replay_chooses_the_mildest_failure_that_fits(tmp_path):
         choose_episodes(folder, 1, task=3)
 
 
+def test_replay_takes_a_rigs_failure_before_a_success_and_knows_the_rig_by_name(tmp_path):
+    rig = "rig lab: base_pose cm=1; control_rate hz=5"
+    failed = {"outcome": "failure", "variant": rig}
+    outcomes = {"nominal": 1, "base_pose": failed, "together": failed}
+    episodes = [("p", "libero_goal", 0, axis, 0, 0, won) for axis, won in outcomes.items()]
+    folder = RunFolder(synthetic.write_run(episodes, tmp_path))
+    assert [row.axis for row in choose_episodes(folder, 3)] == ["together", "base_pose", "nominal"]
+    assert [row.variant for row in choose_episodes(folder, 3, variant="lab")] == [rig] * 2
+
+
 def test_an_episode_with_the_first_releases_rounding_repeats_bit_for_bit(monkeypatch):
     now = short()
     monkeypatch.setattr(f"{__name__}.begin_episode", lambda spec: Episode(spec, narrows=False))

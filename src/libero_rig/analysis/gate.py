@@ -115,7 +115,7 @@ def run_checks(demands: Sequence[Demand], seed: int = 0) -> list[Check]:
     tasks = min(int(demand.measured.tasks) for demand in tested)
     if len(tested) / 2**tasks > ALPHA:
         raise UnsupportedError(
-            f"With {tasks} tasks, no loss could fail these {len(tested)} checks. Run more tasks."
+            f"No loss could fail these checks on so few tasks ({tasks}). Run more tasks."
         )
     kind = harsh = holm(
         np.array([_p_of_loss(d.measured.best, d.required.worst, seed) for d in tested])

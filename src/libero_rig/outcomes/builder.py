@@ -8,7 +8,14 @@ import numpy as np
 
 from libero_rig.errors import InputError, require_index, require_name
 from libero_rig.faults.plugins import FAULTS, FaultClasses, known_faults
-from libero_rig.outcomes.spelling import folded, identifier, policy_name, suite_name, whole_number
+from libero_rig.outcomes.spelling import (
+    folded,
+    identifier,
+    natural_order,
+    policy_name,
+    suite_name,
+    whole_number,
+)
 from libero_rig.outcomes.states import (
     State,
     exists_on,
@@ -116,7 +123,7 @@ class TableBuilder:
 
     def arrays(self) -> tuple[tuple[str, ...], tuple[str, ...], np.ndarray, np.ndarray | None]:
         """Return the policies, suites, states and origins, as `Outcomes` holds them."""
-        policies = tuple(sorted(self._states))
+        policies = tuple(sorted(self._states, key=natural_order))
         suites = suites_holding(self.suites)
         shape = (len(policies), len(self.axes), LEVELS.stop, *grid_shape(suites))
 

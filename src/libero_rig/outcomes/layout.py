@@ -11,7 +11,7 @@ from libero_rig.suites import NOMINAL
 OPTIONAL_COLUMNS = ("steps", "max_steps")
 
 
-class Layout:
+class TableLayout:
     """Where a table keeps our columns: under another name, or nowhere, with one value for all."""
 
     def __init__(self, renamed: Mapping[str, str], filled: Mapping[str, str]) -> None:

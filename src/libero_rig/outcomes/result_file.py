@@ -10,7 +10,7 @@ from libero_rig.errors import InputError
 from libero_rig.faults import load_ladders
 from libero_rig.outcomes.builder import TABLE, Note, Source, TableBuilder
 from libero_rig.outcomes.harnesses import Evaluation, read_lerobot, read_vla_eval
-from libero_rig.outcomes.layout import Layout, column_name
+from libero_rig.outcomes.layout import TableLayout, column_name
 from libero_rig.outcomes.spelling import identifier, policy_name, whole_number
 from libero_rig.outcomes.terms import ANY, plain
 from libero_rig.suites import KNOWN_SUITES, NOMINAL, NOMINAL_HZ, Suite
@@ -29,7 +29,7 @@ def is_result_file(path: Path) -> bool:
     return start.startswith(b"{") or path.suffix.lower() == ".json"
 
 
-def add_result_file(builder: TableBuilder, path: Path, layout: Layout, policy: str) -> None:
+def add_result_file(builder: TableBuilder, path: Path, layout: TableLayout, policy: str) -> None:
     """Add the episodes of a file that lerobot or vla-eval wrote, under this name."""
     found, policy = _read(path), policy_name(policy)
     axis, level = _condition(found, layout)
@@ -84,7 +84,7 @@ def _read(path: Path) -> Evaluation:
     raise InputError(f"This JSON lists no episodes by task. {expected}")
 
 
-def _filled(layout: Layout, column: str, own: object = None) -> str | None:
+def _filled(layout: TableLayout, column: str, own: object = None) -> str | None:
     """Return the user's value for what the file doesn't state. One that agrees with it is used."""
     value = layout.fill(column)
     if value is not None and (own is None or column_name(value) == str(own)):
@@ -92,14 +92,19 @@ def _filled(layout: Layout, column: str, own: object = None) -> str | None:
     return value if own is None else str(own)
 
 
-def _condition(found: Evaluation, layout: Layout) -> tuple[str, int]:
+def _condition(found: Evaluation, layout: TableLayout) -> tuple[str, int]:
     own_axis, own_level = found.condition or (None, None)
     axis = identifier(_filled(layout, "axis", own_axis) or NOMINAL)
     return axis, whole_number(_filled(layout, "level", own_level) or 0)
 
 
 def _declare(
-    builder: TableBuilder, found: Evaluation, layout: Layout, source: str, policy: str, hz: float
+    builder: TableBuilder,
+    found: Evaluation,
+    layout: TableLayout,
+    source: str,
+    policy: str,
+    hz: float,
 ) -> list[str]:
     """Declare each suite's terms, and return in words the time limits that had to be assumed."""
     # These episodes never join a run's under one name: the harness's loop is not known to be ours.

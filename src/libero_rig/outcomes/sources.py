@@ -9,7 +9,7 @@ from libero_rig._support.progress import status
 from libero_rig.errors import InputError
 from libero_rig.faults import Ladders, load_ladders
 from libero_rig.outcomes.builder import TABLE, Note, Source, TableBuilder
-from libero_rig.outcomes.layout import Layout
+from libero_rig.outcomes.layout import TableLayout
 from libero_rig.outcomes.names import NamedRun, name_after_file, split_name, tell_apart
 from libero_rig.outcomes.result_file import add_result_file, is_result_file
 from libero_rig.outcomes.run_folder import add_run
@@ -42,7 +42,7 @@ def read_outcomes(
     Example:
         libero_rig.read_outcomes("runs/first", "tuned=runs/second").to_dataframe()
     """
-    layout = Layout(columns or {}, fill or {})
+    layout = TableLayout(columns or {}, fill or {})
     given = [named for source in sources for named in _named(source)]
     match given:
         case [(None, Outcomes() as table)] if not (ladders or columns or fill):
@@ -90,7 +90,7 @@ def _named(source: object) -> list[tuple[str | None, Path | Outcomes]]:
     if not isinstance(source, Path | str):
         raise InputError(
             f"Can't read episodes from a {type(source).__name__}. Give paths and results of "
-            "evaluate, one by one, or a data frame through Outcomes.from_columns."
+            "evaluate one by one, or in a dict by name, or a data frame to Outcomes.from_columns."
         )
     name, path = split_name(source)
     if not path.exists():

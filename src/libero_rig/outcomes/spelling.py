@@ -17,6 +17,11 @@ def folded(name: str) -> str:
     return unicodedata.normalize("NFKC", name).casefold().rstrip(".")
 
 
+def natural_order(name: str) -> list[str]:
+    """Return a key that sorts "step-750" before "step-1500"."""
+    return [re.sub(r"[0-9]+", lambda number: number[0].zfill(20), name), name]
+
+
 def identifier(value: Any) -> str:
     """Return a name as we spell it: "LIBERO-Goal" is "libero_goal"."""
     return re.sub(r"[-\s]", "_", str(value).strip().lower())

@@ -1,5 +1,6 @@
 """Finds the whole rows behind an episode table, which itself holds a byte for each episode."""
 
+from contextlib import suppress
 from functools import lru_cache
 from operator import attrgetter
 
@@ -23,8 +24,7 @@ class StoredRows:
 
     def __init__(self, outcomes: Outcomes, policy: str) -> None:
         self._outcomes, self._policy = outcomes, policy
-        paths = (s.path for s in outcomes.sources if s.kind == RUN and s.policy == policy)
-        self.folders = [folder for path in dict.fromkeys(paths) if (folder := _opened(path))]
+        self.folders = run_folders(outcomes, policy)
         self._retractions = [found for folder in self.folders for found in folder.retractions()]
         self._whole: dict[Condition, list[Row]] = {}
         for row in outcomes.whole_rows.get(policy, ()):
@@ -59,8 +59,11 @@ class StoredRows:
         return {(table.suites[suite], task, start) for suite, task, start in found}
 
 
-def _opened(path: str) -> RunFolder | None:
-    try:
-        return RunFolder(path)
-    except InputError:
-        return None
+def run_folders(outcomes: Outcomes, policy: str) -> list[RunFolder]:
+    """Return those of a policy's run folders that are still there. A table may outlive them."""
+    folders = []
+    paths = (s.path for s in outcomes.sources if s.kind == RUN and s.policy == policy)
+    for path in dict.fromkeys(paths):
+        with suppress(InputError, OSError):
+            folders.append(RunFolder(path))
+    return folders

@@ -9,7 +9,7 @@ from typing import NamedTuple, TextIO
 
 from libero_rig.errors import InputError
 from libero_rig.outcomes.builder import COLUMNS, TABLE, Source, TableBuilder
-from libero_rig.outcomes.layout import OPTIONAL_COLUMNS, Layout, column_name
+from libero_rig.outcomes.layout import OPTIONAL_COLUMNS, TableLayout, column_name
 from libero_rig.outcomes.spelling import policy_name
 from libero_rig.outcomes.table_rows import episodes
 
@@ -29,7 +29,7 @@ class _Header(NamedTuple):
     names: list[str]
 
 
-def add_table(builder: TableBuilder, path: Path, layout: Layout, name: str | None) -> None:
+def add_table(builder: TableBuilder, path: Path, layout: TableLayout, name: str | None) -> None:
     """Add a CSV file's episodes, under `name` if one is given."""
     if path.stat().st_size > MAX_FILE_BYTES:
         raise InputError(f"{path} is over {MAX_FILE_BYTES // 10**9} GB. Drop its other columns.")
@@ -46,7 +46,9 @@ def add_table(builder: TableBuilder, path: Path, layout: Layout, name: str | Non
 class _Reader:
     """Reads one file, which may hold several tables end to end, each under its own header."""
 
-    def __init__(self, builder: TableBuilder, path: Path, layout: Layout, name: str | None) -> None:
+    def __init__(
+        self, builder: TableBuilder, path: Path, layout: TableLayout, name: str | None
+    ) -> None:
         self.builder, self.path, self.layout, self.name = builder, path, layout, name
         self.next_header: _Header | None = None
         self.own_names: set[str] = set()

@@ -99,7 +99,7 @@ class PoolingCheck:
                 )
                 raise InputError(
                     f"Can't pool different {_NAMES[term]}{self._detail(subject, value, earlier)}: "
-                    f"{value!r} here and {earlier!r} in {where}. {advice}"
+                    f"{value!r:.90} here and {earlier!r:.90} in {where}. {advice}"
                 )
 
     def assume_budget(self, suite: str, seconds: float) -> None:
@@ -119,7 +119,7 @@ class PoolingCheck:
         digest, source = self._stated["ladders_digest"].get((), (self._assumed, ""))
         if digest not in self._ladders:
             raise InputError(
-                f"{source} ran with other ladders ({digest!r}). Name their file with `ladders`."
+                f"{source} ran with other ladders ({digest!r:.40}). Name their file with `ladders`."
             )
         return self._ladders[digest]
 

@@ -21,7 +21,7 @@ FAILURES_READ = 20
 UNSEEN_CAUSES = (
     "The images may be flipped or ordered unlike the training data; `libero-rig check` saves them.",
     "The state may be laid out otherwise: a negated quaternion, or the hand's pose for the grip's.",
-    "The server may hold another checkpoint or action statistics, or run more steps per query.",
+    "It may be another checkpoint, have other action statistics, or run more steps per query.",
 )
 BENCHMARK_TASKS = sum(len(KNOWN_SUITES[suite].tasks) for suite in SUITES)
 

@@ -3,15 +3,13 @@
 import itertools
 import shlex
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from libero_rig._support.text import printable
 from libero_rig.analysis.forecast import NextRun
-from libero_rig.errors import InputError
 from libero_rig.faults import load_ladders
-from libero_rig.outcomes.builder import RUN
+from libero_rig.outcomes.stored import run_folders
 from libero_rig.report.view import View
 from libero_rig.run.folder import RunFolder
 from libero_rig.suites import LEVELS, SUITES, suite_named
@@ -45,12 +43,8 @@ class Recipe(NamedTuple):
 
 
 def folders_of(view: View) -> list[RunFolder]:
-    """Return the run folders of a view's policy or rig. An episode table may outlive them."""
-    folders = []
-    for source in view.outcomes.sources:
-        if (source.kind, source.policy) == (RUN, view.policy):
-            with suppress(InputError, OSError):
-                folders.append(RunFolder(source.path))
+    """Return the run folders of a view's policy or rig."""
+    folders = run_folders(view.outcomes, view.policy)
     return [folder for folder in folders if not view.rig or view.rig in folder.variants()]
 
 

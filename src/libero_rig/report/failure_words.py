@@ -65,7 +65,10 @@ def remarks(found: Breakdown) -> Iterator[str]:
     for name, incident in found.incidents.items():
         if incident.against_nominal and incident.against_nominal.low > NOTABLE:
             share = words.percent(incident.mean.value)
-            yield f"{INCIDENTS[name]} in {share}% of episodes, {change(incident)}."
+            yield (
+                f"{INCIDENTS[name]} in {share}% of {words.counted(found.episodes, 'episode')}, "
+                f"which is {change(incident)} points against no fault."
+            )
 
 
 def change(mean: Mean | None) -> str:

@@ -11,10 +11,15 @@ from libero_rig.conditions import TOGETHER
 from libero_rig.report import words
 from libero_rig.report.view import WORST_SHOWN, View
 
+# While the interval of success with no fault reaches past this, the failures may be bad luck.
+MAY_MOSTLY_SUCCEED = 0.5
+
 
 def headline(view: View) -> str:
     """Return the one sentence that a reader should leave with."""
     if view.is_miswired:
+        if (nominal := view.verdicts.nominal) and nominal.high > MAY_MOSTLY_SUCCEED:
+            return "So far it fails even with no fault: run more episodes, or check the wiring"
         return "It fails even with no fault: check the wiring"
     if not view.sizes:
         return "No fault has run yet"

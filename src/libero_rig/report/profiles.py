@@ -19,7 +19,7 @@ def profile(view: View) -> PaperTable:
             [
                 sentences.rig_condition(view, s),
                 f"{s.successes:,}/{s.episodes:,}",
-                with_interval(s.rate),
+                _in_whole_percent(s.rate),
                 _marked(s, s.verdict),
             ]
             for s in view.sizes
@@ -34,7 +34,7 @@ def profile(view: View) -> PaperTable:
                 continue
             count = words.episodes_each(sizes)
             count += ", not scored" * (not view.outcomes.faults[axis].scored)
-            rates = [_marked(s, with_interval(s.rate)) for s in sizes]
+            rates = [_marked(s, _in_whole_percent(s.rate)) for s in sizes]
             blanks = [""] * (width - len(sizes))
             groups.append(
                 [
@@ -46,7 +46,7 @@ def profile(view: View) -> PaperTable:
     return PaperTable(header, groups, _note(view))
 
 
-def side_by_side(findings: Findings, views: Sequence[View]) -> PaperTable:
+def of_all_policies(findings: Findings, views: Sequence[View]) -> PaperTable:
     """Return each policy's mean success under each fault, a few policies abreast."""
     views = [view for view in views if view.is_main]
     width, groups = min(len(views), POLICIES_ABREAST), list[list[list[str]]]()
@@ -55,9 +55,9 @@ def side_by_side(findings: Findings, views: Sequence[View]) -> PaperTable:
         profiles = [findings.profile_of(view.policy) for view in own]
         rates = [{rank.axis: rank.rate for rank in p.ranking} if p else {} for p in profiles]
         rows = [["", *(view.name for view in own)]]
-        rows.append(["No fault", *(with_interval(view.verdicts.nominal) for view in own)])
+        rows.append(["No fault", *(_in_whole_percent(view.verdicts.nominal) for view in own)])
         for axis in axes_by_harm(views):
-            cells = [with_interval(found.get(axis)) for found in rates]
+            cells = [_in_whole_percent(found.get(axis)) for found in rates]
             cells = [Bold(c) if axis in v.harmful else c for c, v in zip(cells, own, strict=True)]
             rows += [[words.title(axis), *cells]] * any(axis in found for found in rates)
         rows.append(
@@ -73,7 +73,7 @@ def side_by_side(findings: Findings, views: Sequence[View]) -> PaperTable:
     return PaperTable(groups[0].pop(0), groups, note)
 
 
-def with_interval(found: Estimate | Rate | None) -> str:
+def _in_whole_percent(found: Estimate | Rate | None) -> str:
     """Return a rate in whole percent with its interval, or a dash if there is none."""
     return f"{words.success(found)} ({words.interval(found)})" if found else "–"
 
@@ -89,7 +89,7 @@ def _note(view: View) -> str:
     note += ". " if view.rig else ", over n episodes at each size. "
     if nominal := view.verdicts.nominal:
         episodes = view.verdicts.nominal_counts[1]
-        note += f"With no fault it is {with_interval(nominal)}, n = {episodes:,}. "
+        note += f"With no fault it is {_in_whole_percent(nominal)}, n = {episodes:,}. "
     share = words.share(view.verdicts.share)
     holds, breaks, unknown = ("", "", "") if view.rig else (f" ({m})" for m in words.MARKS.values())
     return note + (

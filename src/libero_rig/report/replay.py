@@ -13,7 +13,7 @@ from PIL import Image
 
 from libero_rig import render
 from libero_rig._support.text import digest_of
-from libero_rig.conditions import TOGETHER
+from libero_rig.conditions import TOGETHER, Condition
 from libero_rig.errors import InputError, require_count, require_index, require_name
 from libero_rig.execution.pool import parallel_map
 from libero_rig.failures.account import CAUSES
@@ -43,7 +43,10 @@ class Shown(NamedTuple):
 
 
 def choose_episodes(folder: RunFolder, count: int, **where: str | int | None) -> list[Row]:
-    """Choose up to `count` episodes that match: failures first, and those under milder faults."""
+    """Choose up to `count` episodes that match: failures first, and those under milder faults.
+
+    A `variant` may be the name of a rig.
+    """
     given = {field: value for field, value in where.items() if value is not None}
     require_count("count", count)
     if "suite" in given:
@@ -52,16 +55,26 @@ def choose_episodes(folder: RunFolder, count: int, **where: str | int | None) ->
         require_name("axis", given["axis"], (NOMINAL, TOGETHER, *known_faults()))
     if "failure" in given:
         require_name("cause of failure", given["failure"], CAUSES)
+    allowed = {field: {value} for field, value in given.items()}
+    if "variant" in given:
+        allowed["variant"] |= {
+            name
+            for name in folder.variants()
+            if (rig := Condition(variant=name)).kind == "rig" and rig.rig_name == given["variant"]
+        }
     rows = map(Replays(folder).explained, folder.rows())
-    chosen = heapq.nsmallest(
-        count,
-        (row for row in rows if all(getattr(row, field) == given[field] for field in given)),
-        key=lambda row: (not row.scored, bool(row.variant), row.success, row.level, row.start),
-    )
+    fitting = (row for row in rows if all(getattr(row, f) in allowed[f] for f in allowed))
+    chosen = heapq.nsmallest(count, fitting, key=_worth_showing)
     if not chosen:
         wanted = ", ".join(f"{field} {value}" for field, value in given.items()) or "any episode"
         raise InputError(f"{folder.path} doesn't hold {wanted}. `export` lists what it holds.")
     return [row for row in chosen if row.scored] or chosen[:1]
+
+
+def _worth_showing(row: Row) -> tuple[int, ...]:
+    """Lower comes first. An episode with no fault has no twin to show what the fault did."""
+    by_kind = row.axis == NOMINAL, bool(row.variant), row.axis != TOGETHER
+    return not row.scored, row.success, *by_kind, row.level, row.start
 
 
 @dataclass(frozen=True)

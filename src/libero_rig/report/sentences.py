@@ -82,8 +82,10 @@ def interaction(view: View, rigs: Sequence[RigResult]) -> str:
         about = (view.policy, view.verdicts.evidence.rig)
         if is_its_own and (rig.policy, rig.name) == about and (gap := rig.found.interaction):
             expected = words.percent(rig.found.independent or 0, rig.found.independent_bounds)
+            shown = f"The faults are {'worse' if gap.high < 0 else 'milder'} together than apart."
+            answer = "No interaction is shown." if gap.low <= 0 <= gap.high else shown
             return (
-                f"{words.interaction(gap)} If they acted independently, success would be "
+                f"{answer} If they acted independently, success would be "
                 f"{expected}%; it differs from that by {points(gap, 0)} points."
             )
     return ""

@@ -72,7 +72,7 @@ def paper_tables(report: "Report") -> dict[str, PaperTable]:
         if view.sizes
     }
     if len(report.outcomes.policies) > 1 and any(v.is_main and v.sizes for v in report.views):
-        found["profile"] = profiles.side_by_side(report.findings, report.views)
+        found["profile"] = profiles.of_all_policies(report.findings, report.views)
     elif found:
         # Whatever ran, the table for a paper has this name too.
         found.setdefault("profile", next(iter(found.values())))

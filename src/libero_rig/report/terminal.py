@@ -46,7 +46,7 @@ def run_summary(outcomes: Outcomes) -> RenderableType:
     """Return what a run ends on: the headline, and the verdict at each size."""
     rigs, views = rig_results(outcomes), views_of(outcomes, judge(outcomes))
     why = FailureReport(views, max_replays=0)
-    return _spaced([*_answer(view, rigs, why)] for view in views)
+    return _spaced(_answers(views, rigs, why))
 
 
 def summary(report: "Report") -> RenderableType:
@@ -54,7 +54,7 @@ def summary(report: "Report") -> RenderableType:
     findings, views, policies = report.findings, report.views, report.outcomes.policies
     sections: list[list[RenderableType]] = []
     if len(policies) <= MAX_PROFILES:
-        sections += [[*_answer(view, report.rigs, report.why)] for view in views]
+        sections += _answers(views, report.rigs, report.why)
     else:
         sections.append([Text(f"{headline.pool_headline(views)}.", "bold"), _policy_table(views)])
     policy = policies[0] if len(policies) == 1 else None
@@ -81,7 +81,16 @@ def _spaced(sections: Iterable[list[RenderableType]]) -> Group:
     return Group(*[part for section in sections if section for part in (Text(), *section)][1:])
 
 
-def _answer(view: View, rigs: Sequence[RigResult], why: FailureReport) -> Iterator[RenderableType]:
+def _answers(
+    views: Sequence[View], rigs: Sequence[RigResult], why: FailureReport
+) -> list[list[RenderableType]]:
+    first_table = next((view for view in views if view.sizes), None)
+    return [[*_answer(view, rigs, why, states_rule=view is first_table)] for view in views]
+
+
+def _answer(
+    view: View, rigs: Sequence[RigResult], why: FailureReport, *, states_rule: bool
+) -> Iterator[RenderableType]:
     advice = Advice(view)
     yield Text.assemble((view.name, "bold"), f": {words.tally(view.count)}")
     yield Text(f"{headline.headline(view)}.", "bold")
@@ -105,7 +114,9 @@ def _answer(view: View, rigs: Sequence[RigResult], why: FailureReport) -> Iterat
     yield Text()
     yield _rig_table(view) if view.rig else _size_table(view)
     marks = ", ".join(f"{mark} {verdict}" for verdict, mark in words.MARKS.items())
-    yield Text(f"{marks}. " * (not view.rig) + headline.rule(view.verdicts.share), "dim")
+    legend = [f"{marks}."] * (not view.rig) + [headline.rule(view.verdicts.share)] * states_rule
+    if legend:
+        yield Text(" ".join(legend), "dim")
     if any(size.rate.bounds for size in view.sizes):
         yield Text("A range gives the rate if every error had failed, and if none had.", "dim")
     if interaction := sentences.interaction(view, rigs):

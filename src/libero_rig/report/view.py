@@ -67,7 +67,7 @@ class View:
     @property
     def name(self) -> str:
         """The policy, with its scope if that is not the main one."""
-        name = words.policy_name(self.policy, self.outcomes.privileged)
+        name = words.marked_name(self.policy, self.outcomes.privileged)
         return name if self.is_main else f"{name} on {self.scope}"
 
     @property

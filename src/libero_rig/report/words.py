@@ -101,19 +101,12 @@ def tally(count: Count) -> str:
     return ", ".join(parts)
 
 
-def interaction(gap: Estimate) -> str:
-    """Say whether faults do more or less harm together than apart."""
-    if gap.low <= 0 <= gap.high:
-        return "No interaction is shown."
-    return f"The faults are {'worse' if gap.high < 0 else 'milder'} together than apart."
-
-
 def unbroken(size: str) -> str:
     """Return a size that wraps only between its quantities."""
     return re.sub(r"(?<=\d) (?=\w{1,5}\b)(?!(to|and|of|at|with)\b)", "\u00a0", size)
 
 
-def policy_name(policy: str, privileged: Collection[str]) -> str:
+def marked_name(policy: str, privileged: Collection[str]) -> str:
     """Return a policy's name, marked if it is privileged."""
     return printable(policy) + " (privileged)" * (policy in privileged)
 

@@ -65,7 +65,7 @@ def export_csv(
 def account_cells(row: Row) -> list[object]:
     """Return a row's `ACCOUNT_COLUMNS`, with None for what is not known or didn't happen."""
     if row.progress is None:
-        failure = row.flag or UNKNOWN if row.outcome == "failure" else None
+        failure = (row.flag or UNKNOWN) if row.outcome == "failure" else None
         return [failure, 1.0 if row.success else None, *[None] * (len(ACCOUNT_COLUMNS) - 2)]
     found = Details.from_json(row.details)
     # Of a goal's several objects, the one that it failed on, or else the first that has each.

@@ -111,7 +111,9 @@ def read_header(folder: Path) -> Header:
     """Return the folder's header. One that is absent, damaged or too new is refused."""
     if not is_run_folder(folder):
         problem = f"has no {HEADER_FILE}" if folder.is_dir() else "is not a folder"
-        raise InputError(f"{folder} {problem}. Name a folder that `libero-rig run` wrote.")
+        inner = min(folder.glob(f"*/{HEADER_FILE}"), default=None)
+        example = f", such as {inner.parent}" if inner else ""
+        raise InputError(f"{folder} {problem}. Name a folder that `libero-rig run` wrote{example}.")
     path = folder / HEADER_FILE
     with path.open("rb") as file:
         text = file.read(MAX_HEADER_BYTES)
