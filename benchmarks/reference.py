@@ -8,7 +8,7 @@ import subprocess
 import sys
 from collections import Counter
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -39,15 +39,24 @@ def command(*words):
     subprocess.run([sys.executable, "-m", "libero_rig", *map(str, words)], check=True)
 
 
+@cache
+def collected(out, folder, suite):
+    """Collect one suite's demonstrations unless that is done, and return where they are."""
+    starts, tries = DEMONSTRATIONS[folder]
+    drawn = f"--suite {suite} --tries {tries[suite]} {starts} {SMALL}".split()
+    command("collect", "--out", out / folder, *drawn)
+    return out / folder / suite
+
+
 def trained(out, name, steps, *options, suites=SUITES):
     """Collect and train unless that is done, and return the arguments that give the policy."""
     if not (weights := out / f"{name}.npz").exists():
-        folders = []
-        for folder, (starts, tries) in DEMONSTRATIONS.items():
-            for suite in (suite for suite in suites if suite in tries):
-                drawn = f"--suite {suite} --tries {tries[suite]} {starts} {SMALL}".split()
-                command("collect", "--out", out / folder, *drawn)
-                folders.append(out / folder / suite)
+        folders = [
+            collected(out, folder, suite)
+            for folder, (_, tries) in DEMONSTRATIONS.items()
+            for suite in suites
+            if suite in tries
+        ]
         command("train", *folders, "--steps", steps, "--out", weights, *options)
     return {"weights": str(weights)}
 

@@ -1,4 +1,4 @@
-"""Real runs behind docs/budgets.md.
+"""Real runs that check `tolerance`, and that show how many starts a rate needs.
 
 `python -m benchmarks.sweeps agree POLICY --out DIR --axis A...` sets `tolerance` against a dense
 sweep on other starts. `... starts POLICY --out DIR --axis A --level L` shows what more starts buy.
