@@ -9,7 +9,7 @@ from libero_rig.analysis.sizes import ladder_sizes
 from libero_rig.analysis.verdicts import BREAKS, SizeVerdict, Verdicts, judge
 from libero_rig.errors import InputError
 from libero_rig.faults import Ladders
-from libero_rig.learning.rigs import Target
+from libero_rig.learning.rigs import AimedFault
 from libero_rig.outcomes import Outcomes
 from libero_rig.suites import LEVELS, TaskId, is_file_suite
 
@@ -18,7 +18,7 @@ class Aim(NamedTuple):
     """What broke one policy."""
 
     tasks: list[TaskId]
-    targets: list[Target]
+    targets: list[AimedFault]
 
 
 def aim_at(outcomes: Outcomes, axes: Sequence[str] = ()) -> Aim:
@@ -51,14 +51,14 @@ def _breaking(verdicts: Sequence[Verdicts]) -> list[SizeVerdict]:
     return [size for found in verdicts for size in found.sizes if size.verdict == BREAKS]
 
 
-def _target(ladders: Ladders, axis: str, side: str, broken: set[int]) -> Target:
+def _target(ladders: Ladders, axis: str, side: str, broken: set[int]) -> AimedFault:
     kind = ladders.faults[axis]
     sizes = [size for size in ladder_sizes(axis, list(LEVELS), ladders) if size.side == side]
     places = [place for place, size in enumerate(sizes) if size.level in broken]
     faults = [kind(), *(ladders.fault(axis, size.level, size.parity or 0) for size in sizes)]
     rungs = faults[places[0] : places[-1] + 2]
     values = {field: [getattr(fault, field) for fault in rungs] for field in kind.limits}
-    return Target(kind, values, sizes[places[-1]].parity)
+    return AimedFault(kind, values, sizes[places[-1]].parity)
 
 
 def _why_none(verdicts: Sequence[Verdicts], axes: Sequence[str]) -> str:

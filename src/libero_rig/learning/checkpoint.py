@@ -12,7 +12,7 @@ import numpy as np
 from libero_rig._support.files import replacing
 from libero_rig._support.text import one_line
 from libero_rig.errors import InputError
-from libero_rig.learning.samples import Samples
+from libero_rig.learning.samples import TrainingSet
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Checkpoint:
     digest: str
 
     @classmethod
-    def beside(cls, out: Path, samples: Samples, options: object) -> Self:
+    def beside(cls, out: Path, samples: TrainingSet, options: object) -> Self:
         """Return the checkpoint of the training that is to write the weights `out`."""
         digest = hashlib.sha256(msgspec.json.encode([samples.card, options]))
         for values in samples.columns.values():

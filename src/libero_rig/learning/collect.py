@@ -18,7 +18,7 @@ from libero_rig.learning.demos import Demo, perform, shifted
 from libero_rig.learning.folder import DemoFolder, TaskCounts
 from libero_rig.learning.hdf5 import Hdf5Folder
 from libero_rig.learning.lerobot import LeRobotFolder, OpenpiFolder
-from libero_rig.learning.recordings import Recording
+from libero_rig.learning.recordings import StoredDemo
 from libero_rig.learning.redrawing import Recorded, changes_motion, repeat
 from libero_rig.learning.rigs import Rigs
 from libero_rig.policies.scripted import ScriptedPolicy
@@ -50,7 +50,7 @@ class Recipe:
     # With none, the rig is nominal, or in a replay the one that was recorded.
     rigs: Rigs | None = None
     # What to replay. With none, the witness performs.
-    recordings: Mapping[TaskId, Sequence[Recording]] = field(default_factory=dict)
+    recordings: Mapping[TaskId, Sequence[StoredDemo]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         require_index("image size", self.image_size, render.IMAGE_SIZES)

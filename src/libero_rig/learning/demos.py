@@ -33,7 +33,7 @@ def shifted(spec: EpisodeSpec, x_m: float, y_m: float) -> EpisodeSpec:
     return replace(spec, state=state, fixtures=fixtures)
 
 
-class Step(NamedTuple):
+class DemoStep(NamedTuple):
     """What was so before an action, then the action. Images are drawn only if they are read."""
 
     state: np.ndarray
@@ -47,7 +47,7 @@ class Demo(NamedTuple):
     """An episode that reached its goal, step by step."""
 
     spec: EpisodeSpec
-    steps: list[Step]
+    steps: list[DemoStep]
     # Observations are to be stored for one step in this many.
     every: int = 1
 
@@ -56,7 +56,7 @@ def perform(spec: EpisodeSpec, noise: float) -> Demo | None:
     """Return the witness's demonstration, if it succeeds. `noise` pushes the arm off its course."""
     require_effect(spec)
     episode = Episode(spec)
-    steps: list[Step] = []
+    steps: list[DemoStep] = []
     scene, rng = episode.rig.scene, np.random.default_rng([spec.noise_seed, 1])
     witness = ScriptedPolicy(witness=True).begin(
         TaskInfo(scene.suite, scene.instruction, episode=episode)
@@ -88,19 +88,19 @@ def replay(spec: EpisodeSpec, actions: np.ndarray, intended: np.ndarray) -> Demo
     return Demo(spec, steps) if episode.success else None
 
 
-def take_all(episode: Episode, actions: np.ndarray, intended: np.ndarray) -> list[Step]:
+def take_all(episode: Episode, actions: np.ndarray, intended: np.ndarray) -> list[DemoStep]:
     """Run each of the actions, whether or not the goal holds on the way, and return the steps."""
     return [_take(episode, *pair) for pair in zip(actions, intended, strict=True)]
 
 
-def state_of(episode: Episode) -> np.ndarray:
+def flat_state(episode: Episode) -> np.ndarray:
     """Return the episode's time, qpos and qvel, as LIBERO stores a state."""
     data = episode.rig.data
     return np.hstack([data.time, data.qpos, data.qvel])
 
 
-def _take(episode: Episode, action: np.ndarray, intended: np.ndarray) -> Step:
-    step = Step(state_of(episode), episode.observe(), action, intended)
+def _take(episode: Episode, action: np.ndarray, intended: np.ndarray) -> DemoStep:
+    step = DemoStep(flat_state(episode), episode.observe(), action, intended)
     episode.step(action)
     return step
 

@@ -24,8 +24,8 @@ from libero_rig.learning.lerobot_layout import (
     CONTENTS_FILE,
     LEROBOT,
     OPENPI,
-    Contents,
-    Layout,
+    DatasetContents,
+    DatasetLayout,
 )
 from libero_rig.suites import TaskId
 
@@ -34,7 +34,7 @@ class LeRobotFolder(DemoFolder):
     """Demonstrations as lerobot reads them, and can merge them with HuggingFaceVLA/libero."""
 
     format, usual_image_size = "lerobot", 256
-    layout: ClassVar[Layout] = LEROBOT
+    layout: ClassVar[DatasetLayout] = LEROBOT
 
     @contextmanager
     def claimed(self, recipe: Mapping[str, Any]) -> Iterator[None]:
@@ -68,7 +68,7 @@ class LeRobotFolder(DemoFolder):
                 contents.episodes.append(_files().number_part(part, draft, self.layout, contents))
         self._publish(contents)
 
-    def _publish(self, contents: Contents) -> None:
+    def _publish(self, contents: DatasetContents) -> None:
         meta, old, new = self._metas()
         # Users add files of their own there, as GR00T asks them to.
         if meta.exists():
@@ -102,12 +102,14 @@ class LeRobotFolder(DemoFolder):
     def _metas(self) -> tuple[Path, Path, Path]:
         return self.path / "meta", self.path / PARTS / "old-meta", self.path / PARTS / "new-meta"
 
-    def _contents(self) -> Contents:
+    def _contents(self) -> DatasetContents:
         if not (self.path / "meta").exists() and not any(self.path.glob("data/*/*")):
-            return Contents()
+            return DatasetContents()
         meta = self.path / "meta"
         try:
-            contents = msgspec.json.decode((meta / CONTENTS_FILE).read_bytes(), type=Contents)
+            contents = msgspec.json.decode(
+                (meta / CONTENTS_FILE).read_bytes(), type=DatasetContents
+            )
             if contents.episodes:
                 info = msgspec.json.decode((meta / "info.json").read_bytes(), type=dict)
                 if info.get("total_frames") != contents.frames:

@@ -20,8 +20,8 @@ from libero_rig.learning.lerobot_layout import (
     FILES_PER_CHUNK,
     FPS,
     LEROBOT,
-    Contents,
-    Layout,
+    DatasetContents,
+    DatasetLayout,
     StoredEpisode,
 )
 from libero_rig.sim.rotations import axis_angle
@@ -43,7 +43,7 @@ TASKS_METADATA = {
 }
 
 
-def write_part(path: Path, layout: Layout, demo: Demo, try_number: int) -> None:
+def write_part(path: Path, layout: DatasetLayout, demo: Demo, try_number: int) -> None:
     """Write an episode's frames, states and actions, which don't depend on its place in the set."""
     seen = [step.observation for step in demo.steps]
     columns, stats = {}, {}
@@ -62,7 +62,9 @@ def write_part(path: Path, layout: Layout, demo: Demo, try_number: int) -> None:
     pq.write_table(pa.table(columns, metadata={"episode": msgspec.json.encode(episode)}), path)
 
 
-def number_part(part: Path, path: Path, layout: Layout, before: Contents) -> StoredEpisode:
+def number_part(
+    part: Path, path: Path, layout: DatasetLayout, before: DatasetContents
+) -> StoredEpisode:
     """Write a part to `path` as the episode that follows `before`, and return its entry."""
     table = pq.read_table(part)
     episode = msgspec.json.decode(table.schema.metadata[b"episode"], type=StoredEpisode)
@@ -80,7 +82,9 @@ def number_part(part: Path, path: Path, layout: Layout, before: Contents) -> Sto
     return episode
 
 
-def write_meta(meta: Path, root: Path, layout: Layout, contents: Contents, image_size: int) -> None:
+def write_meta(
+    meta: Path, root: Path, layout: DatasetLayout, contents: DatasetContents, image_size: int
+) -> None:
     """Fill the folder `meta` with the metadata of the episodes, whose files are under `root`."""
     count, instructions = len(contents.episodes), contents.instructions
     info = {
@@ -114,7 +118,9 @@ def write_meta(meta: Path, root: Path, layout: Layout, contents: Contents, image
     (meta / "info.json").write_bytes(readable_json(info))
 
 
-def _write_episode_table(path: Path, rows: Iterable[dict[str, Any]], contents: Contents) -> None:
+def _write_episode_table(
+    path: Path, rows: Iterable[dict[str, Any]], contents: DatasetContents
+) -> None:
     table, first = [], 0
     for row, episode in zip(rows, contents.episodes, strict=True):
         chunk, file = divmod(row["episode_index"], FILES_PER_CHUNK)
@@ -128,7 +134,7 @@ def _write_episode_table(path: Path, rows: Iterable[dict[str, Any]], contents: C
     pq.write_table(pa.Table.from_pylist(table), path)
 
 
-def _stats(root: Path, layout: Layout, contents: Contents) -> dict[str, Any]:
+def _stats(root: Path, layout: DatasetLayout, contents: DatasetContents) -> dict[str, Any]:
     episodes = contents.episodes
     stats = {key: pooled_stats([e.stats[key] for e in episodes]) for key in episodes[0].stats}
     # π0.5 scales by quantiles, and the episodes' own don't give those of the whole.

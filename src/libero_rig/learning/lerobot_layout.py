@@ -28,7 +28,7 @@ class StoredEpisode(msgspec.Struct):
     stats: Stats
 
 
-class Contents(msgspec.Struct):
+class DatasetContents(msgspec.Struct):
     """What a data set holds. lerobot's metadata is made from this and the episodes' files."""
 
     # How many tries were made, by "suite/task".
@@ -47,7 +47,7 @@ class Contents(msgspec.Struct):
 
 
 @dataclass(frozen=True)
-class Layout:
+class DatasetLayout:
     """One version of the format, with the keys that LIBERO's data set has in it."""
 
     version: str
@@ -80,14 +80,14 @@ class Layout:
         }
 
 
-LEROBOT = Layout(
+LEROBOT = DatasetLayout(
     "v3.0",
     "data/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet",
     ("observation.images.image", "observation.images.image2"),
     "observation.state",
     "action",
 )
-OPENPI = Layout(
+OPENPI = DatasetLayout(
     "v2.1",
     "data/chunk-{episode_chunk:03d}/episode_{episode_index:06d}.parquet",
     ("image", "wrist_image"),

@@ -35,7 +35,7 @@ MAX_SETTLE_STEPS = 1000
 REGENERATED_SETTLE_STEPS = 10
 
 
-class Recording(NamedTuple):
+class StoredDemo(NamedTuple):
     """Where one recorded demonstration is: its file, and its group in that file."""
 
     path: Path
@@ -97,14 +97,14 @@ class Recording(NamedTuple):
         return recorded._replace(spec=spec, begins_unsettled=bool(has_idled))
 
 
-def find_recordings(paths: Sequence[Path]) -> dict[TaskId, list[Recording]]:
+def find_recordings(paths: Sequence[Path]) -> dict[TaskId, list[StoredDemo]]:
     """Return every demonstration in these files and folders, by task."""
     tasks = {
         task_record(suite.name, task).name: (suite.name, task)
         for suite in KNOWN_SUITES.values()
         for task in suite.tasks
     }
-    found: dict[TaskId, list[Recording]] = {}
+    found: dict[TaskId, list[StoredDemo]] = {}
     for path in demo_files(paths):
         with reading(path) as data:
             stated = PurePosixPath(str(data.attrs.get("bddl_file_name", ""))).stem
@@ -114,7 +114,7 @@ def find_recordings(paths: Sequence[Path]) -> dict[TaskId, list[Recording]]:
                     "LIBERO's name for its task, as in TASK_demo.hdf5."
                 )
             for name in demo_names(data):
-                found.setdefault(task, []).append(Recording(path.absolute(), name, task))
+                found.setdefault(task, []).append(StoredDemo(path.absolute(), name, task))
     if not found:
         raise InputError("The files under `replay` hold no demonstration. Give others.")
     return found

@@ -8,7 +8,7 @@ from libero_rig._support.physics import mujoco
 from libero_rig.effect import require_effect
 from libero_rig.episode import Episode
 from libero_rig.faults import Fault
-from libero_rig.learning.demos import Demo, Step, replay, state_of, take_all
+from libero_rig.learning.demos import Demo, DemoStep, flat_state, replay, take_all
 from libero_rig.sim.rig import IDLE
 from libero_rig.sim.stepping import SUBSTEP_HZ
 from libero_rig.spec import EpisodeSpec
@@ -75,7 +75,7 @@ def repeat(recorded: Recorded, is_same_motion: bool) -> Demo | None:
     # States give the sensors' samples only nearly. What was simulated here repeats exactly.
     require_effect(spec)
     for narrows in (True, False):
-        if np.array_equal(state_of(episode := Episode(spec, narrows=narrows)), states[0]):
+        if np.array_equal(flat_state(episode := Episode(spec, narrows=narrows)), states[0]):
             steps = take_all(episode, actions, intended)
             if np.array_equal([step.state for step in steps], states):
                 return Demo(spec, steps)
@@ -86,13 +86,13 @@ def redraw(recorded: Recorded) -> Demo:
     """Return the demonstration with the stored states, as the rig of its spec shows them."""
     episode, states, steps = RecordedEpisode(recorded.spec), recorded.states.copy(), []
     if recorded.begins_unsettled and not episode.flag:
-        states[0] = state_of(episode)
+        states[0] = flat_state(episode)
     else:
         # The stored states hold even if settling diverged here.
         episode.flag = None
         episode.show(states[0])
     for index, action in enumerate(recorded.actions):
-        steps.append(Step(states[index], episode.observe(), action, recorded.intended[index]))
+        steps.append(DemoStep(states[index], episode.observe(), action, recorded.intended[index]))
         episode.next_state = states[min(index + 1, len(states) - 1)]
         episode.step(action)
     return Demo(recorded.spec, steps)

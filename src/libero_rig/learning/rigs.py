@@ -76,7 +76,7 @@ class LadderRigs:
 
 
 @dataclass(frozen=True)
-class Target:
+class AimedFault:
     """The sizes of one fault, on one side of nominal, at which a policy needs practice."""
 
     kind: type[Fault]
@@ -102,7 +102,7 @@ class Target:
 class AimedRigs:
     """With probability `chance`, a rig has the fault of one target, and otherwise none."""
 
-    targets: Sequence[Target]
+    targets: Sequence[AimedFault]
     chance: float
 
     def __post_init__(self) -> None:

@@ -35,8 +35,8 @@ HAND_POSITION, HAND_QUAT = slice(2, 5), slice(5, 9)
 ROBOT_STATE_SIZE = 9
 
 
-class Samples(NamedTuple):
-    """The training set, and the card of the model that it will train."""
+class TrainingSet(NamedTuple):
+    """The rows to learn from, and the card of the model that they will train."""
 
     card: ModelCard
     # One row for each stored observation: the network's inputs, each field of its prediction, and
@@ -48,7 +48,7 @@ class _Problem(msgspec.Struct):
     language_instruction: str
 
 
-class _Contents(NamedTuple):
+class _FileSummary(NamedTuple):
     path: Path
     suite: str
     instruction: str
@@ -65,12 +65,12 @@ def load_samples(
     *,
     reads_state: bool = True,
     absolute: bool = False,
-) -> Samples:
+) -> TrainingSet:
     """Read the demonstrations in these files and folders, for a network with these inputs.
 
     With `absolute`, it is to predict the poses that the actions commanded.
     """
-    files = [found for path in demo_files(paths) if (found := _contents(path))]
+    files = [found for path in demo_files(paths) if (found := _summary(path))]
     if not files:
         raise InputError("These files hold no demonstration. Collect more.")
     sizes = sorted({file.image_size for file in files})
@@ -98,10 +98,10 @@ def load_samples(
                 filled += count
     origin_m = poses.centre(columns["motions"]) if absolute else None
     card = msgspec.structs.replace(card, reads_state=reads_state, origin_m=origin_m)
-    return Samples(card, columns)
+    return TrainingSet(card, columns)
 
 
-def _contents(path: Path) -> _Contents | None:
+def _summary(path: Path) -> _FileSummary | None:
     with reading(path) as data:
         if "obs_every" not in data.attrs:
             raise InputError(
@@ -117,11 +117,11 @@ def _contents(path: Path) -> _Contents | None:
         problem = msgspec.json.decode(data.attrs["problem_info"], type=_Problem)
         side, samples = frames[0].shape[1], sum(map(rows_of, frames))
         instruction = problem.language_instruction
-        return _Contents(path, suite, instruction, side, every, len(frames), samples)
+        return _FileSummary(path, suite, instruction, side, every, len(frames), samples)
 
 
 def _rows(
-    demo: h5py.Group, file: _Contents, card: ModelCard, absolute: bool
+    demo: h5py.Group, file: _FileSummary, card: ModelCard, absolute: bool
 ) -> dict[str, np.ndarray]:
     steps, seen = rows_of(demo["intended_actions"]), demo["obs"]
     observed = np.arange(0, steps, file.every)

@@ -15,7 +15,7 @@ from torch.nn import functional
 from libero_rig._support.progress import progress
 from libero_rig.errors import InputError, RigError, require_index
 from libero_rig.learning.checkpoint import Checkpoint
-from libero_rig.learning.samples import Samples
+from libero_rig.learning.samples import TrainingSet
 from libero_rig.policies.baseline import USUAL_STEPS, network
 from libero_rig.policies.baseline.weights import DELTA_SIZE, Weights
 
@@ -64,7 +64,7 @@ def choose_device(name: str | None) -> torch.device:
     return device
 
 
-def train(samples: Samples, schedule: Schedule, device: torch.device, out: Path) -> None:
+def train(samples: TrainingSet, schedule: Schedule, device: torch.device, out: Path) -> None:
     """Fit a network to the samples and write its weights. A call that was stopped is resumed."""
     checkpoint = Checkpoint.beside(out, samples, schedule)
     done, state = checkpoint.load()
@@ -88,7 +88,7 @@ def train(samples: Samples, schedule: Schedule, device: torch.device, out: Path)
 
 
 class _Trainer:
-    def __init__(self, samples: Samples, schedule: Schedule, device: torch.device) -> None:
+    def __init__(self, samples: TrainingSet, schedule: Schedule, device: torch.device) -> None:
         self._architecture, self._schedule = samples.card.architecture, schedule
         self._columns = {k: torch.from_numpy(v).to(device) for k, v in samples.columns.items()}
         self._device, self._rows = device, torch.repeat_interleave(self._columns.pop("repeats"))
