@@ -11,7 +11,7 @@ import h5py
 import pytest
 
 from benchmarks import synthetic
-from libero_rig._support.files import MAX_TOML_DEPTH, MAX_TOML_LENGTH
+from libero_rig._support.files import MAX_TEXT_LENGTH, MAX_TOML_DEPTH
 from libero_rig.outcomes.builder import MAX_POLICIES
 from libero_rig.outcomes.table_file import MAX_FILE_BYTES, MAX_LINE_LENGTH
 from libero_rig.run.folder import RunFolder
@@ -67,7 +67,7 @@ def sparse(path, size, head=b""):
 
 @pytest.mark.parametrize("reader", TOML_READERS)
 def test_toml_too_large_or_too_deep(refusal, tmp_path, reader):
-    path, half = tmp_path / "big.toml", MAX_TOML_LENGTH // 2 - 10
+    path, half = tmp_path / "big.toml", MAX_TEXT_LENGTH // 2 - 10
     assert "over 64 KB" in refusal(*TOML_READERS[reader], sparse(path, 4 * MEMORY_BYTES))
     path.write_text("a" + ".a" * half + " = 1")
     assert f"over {MAX_TOML_DEPTH} parts" in refusal(*TOML_READERS[reader], path)
@@ -77,7 +77,7 @@ def test_toml_too_large_or_too_deep(refusal, tmp_path, reader):
 
 def test_toml_at_both_limits_is_parsed(refusal, tmp_path):
     line = "k{:03}" + ".a" * (MAX_TOML_DEPTH - 1) + " = 1\n"
-    count = MAX_TOML_LENGTH // len(line.format(0))
+    count = MAX_TEXT_LENGTH // len(line.format(0))
     (tmp_path / "full.toml").write_text("".join(map(line.format, range(count))))
     assert "Unknown axis 'k000'" in refusal(*TOML_READERS["ladders"], "full.toml")
 

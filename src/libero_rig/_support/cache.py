@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import ParamSpec, TypeVar
 
+import msgspec
 import platformdirs
 from filelock import FileLock
 
@@ -44,6 +45,12 @@ def find_in_cache(folder: str, name: str) -> Iterator[Path]:
     yield cache_root() / folder / name
     with contextlib.suppress(RigError):
         yield writable_folder(folder) / name
+
+
+def cached_folder(folder: str, name: str) -> Path:
+    """Return where a folder of the cache is, or else a place where it can be made."""
+    found = next(filter(Path.is_dir, find_in_cache(folder, name)), None)
+    return found or writable_folder(folder) / name
 
 
 def loaded_once(load: Callable[Arguments, Loaded]) -> Callable[Arguments, Loaded]:
@@ -83,6 +90,14 @@ def ensure_folder(folder: Path, fill: Callable[[Path], None]) -> Path:
                 fill(contents)
                 contents.rename(folder)
     return folder
+
+
+def read_cached_json(file: Path, kind: type[Loaded]) -> Loaded:
+    """Return the value in one of the cache's files, or raise an error that says to rebuild it."""
+    try:
+        return msgspec.json.decode(file.read_bytes(), type=kind)
+    except (OSError, msgspec.DecodeError) as error:
+        raise damaged(file.parent, error) from error
 
 
 def damaged(folder: Path, cause: object) -> RigError:

@@ -14,27 +14,35 @@ from typing import Any
 from libero_rig._support.text import one_line
 from libero_rig.errors import InputError
 
-MAX_TOML_LENGTH = 64 * 1024
+MAX_TEXT_LENGTH = 64 * 1024
 # Ours go three deep. Python's parser takes time and memory by the square of a key's depth.
 MAX_TOML_DEPTH = 100
 MAX_LINKS = 40
 
 
+def read_small_text(path: Path) -> str:
+    """Return a UTF-8 file's text, or raise ValueError with the cause for which it can't be read."""
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(MAX_TEXT_LENGTH + 1)
+    except OSError as error:
+        raise ValueError(error.strerror) from error
+    if len(text) > MAX_TEXT_LENGTH:
+        raise ValueError(f"it is over {MAX_TEXT_LENGTH // 1024} KB")
+    return text
+
+
 def read_toml(path: Path, advice: str) -> dict[str, Any]:
     """Return a small TOML file's tables. If it can't be read, `advice` ends the message."""
     try:
-        with path.open(encoding="utf-8-sig") as file:
-            text = file.read(MAX_TOML_LENGTH + 1)
-        if len(text) > MAX_TOML_LENGTH:
-            raise ValueError(f"it is over {MAX_TOML_LENGTH // 1024} KB")
+        text = read_small_text(path)
         if re.search(rf"(\.[^.\n]+){{{MAX_TOML_DEPTH}}}", text):
             raise ValueError(f"a key has over {MAX_TOML_DEPTH} parts")
         return tomllib.loads(text)
     except RecursionError:
         raise InputError(f"Can't read {path}: it is nested too deeply. {advice}") from None
-    except (OSError, ValueError) as error:
-        cause = error.strerror if isinstance(error, OSError) else error
-        raise InputError(f"Can't read {path}: {one_line(cause, 200)}. {advice}") from error
+    except ValueError as error:
+        raise InputError(f"Can't read {path}: {one_line(error, 200)}. {advice}") from error
 
 
 def with_lower_keys(table: dict[str, Any]) -> dict[str, Any]:

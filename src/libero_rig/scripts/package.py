@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from libero_rig._support.cache import ensure_folder, find_in_cache, writable_folder
+from libero_rig._support.cache import cached_folder, ensure_folder
 from libero_rig._support.text import digest_of
 from libero_rig.suites import KNOWN_SUITES, SUITES
 from libero_rig.tasks.bddl import task_file
@@ -41,8 +41,7 @@ def ensure_package() -> Path:
         for suite in KNOWN_SUITES if more_folder().is_dir() else SUITES:
             add_suite(folder, suite)
 
-    found = next(filter(Path.is_dir, find_in_cache(FOLDER, name)), None)
-    return found or ensure_folder(writable_folder(FOLDER) / name, fill)
+    return ensure_folder(cached_folder(FOLDER, name), fill)
 
 
 def add_suite(root: Path, suite: str) -> None:

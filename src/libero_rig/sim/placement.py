@@ -12,7 +12,7 @@ from libero_rig.sim.controller import JOINTS
 from libero_rig.sim.rotations import compose
 from libero_rig.tasks.catalog import FixturePose
 from libero_rig.tasks.scene import Scene
-from libero_rig.tasks.stock_facts import Placement, StockFacts
+from libero_rig.tasks.stock_facts import PlacementRule, StockFacts
 
 # Stock tries each item this often. Then it begins the reset again, which we do only so many times.
 TRIES_PER_ITEM = 5000
@@ -22,7 +22,7 @@ MAX_RESETS = 20
 class _Placed(NamedTuple):
     pos: np.ndarray
     quat: np.ndarray
-    rule: Placement
+    rule: PlacementRule
 
 
 class Placer:
@@ -117,13 +117,13 @@ class Placer:
         return {name: data.site(name).xpos.copy() for name in names}
 
 
-def _overlap(rule: Placement, pos: np.ndarray, other: _Placed) -> bool:
+def _overlap(rule: PlacementRule, pos: np.ndarray, other: _Placed) -> bool:
     x, y, z = pos - other.pos
     is_near = math.hypot(x, y) <= rule.radius_m + other.rule.radius_m
     return is_near and z <= other.rule.top_m - rule.bottom_m
 
 
-def _draw_quat(rule: Placement, random: np.random.RandomState) -> np.ndarray:
+def _draw_quat(rule: PlacementRule, random: np.random.RandomState) -> np.ndarray:
     quat = np.array([0.0, 0.0, 0.0, 1.0])
     for turn in rule.turns:
         angle = random.uniform(turn.low_rad, turn.high_rad) if turn.is_drawn else turn.low_rad

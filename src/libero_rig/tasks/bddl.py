@@ -11,14 +11,13 @@ from pathlib import Path
 from typing import Any
 
 from libero_rig._support.cache import find_in_cache, writable_folder
-from libero_rig._support.files import naming, write_whole
+from libero_rig._support.files import MAX_TEXT_LENGTH, naming, read_small_text, write_whole
 from libero_rig._support.text import digest_of, one_line
 from libero_rig.errors import InputError, require_name
 from libero_rig.suites import FILE_SUITE, KNOWN_SUITES, TaskId, file_suite_name, is_file_suite
 from libero_rig.tasks.catalog import task_record
 from libero_rig.tasks.sources import ensure_more_sources, ensure_sources
 
-MAX_LENGTH = 64 * 1024
 MAX_DEPTH = 20
 FOLDER = "bddl-1"
 FLOOR_PROBLEM = "libero_floor_manipulation"
@@ -115,7 +114,7 @@ def instruction_in(text: str) -> str:
 
 def _checked(suite: str, text: str) -> str:
     named = FILE_SUITE.fullmatch(suite)
-    if not named or named["digest"] != digest_of(text) or len(text) > 3 * MAX_LENGTH:
+    if not named or named["digest"] != digest_of(text) or len(text) > 3 * MAX_TEXT_LENGTH:
         raise InputError(f"Its BDDL text is not that of {suite}. Run the original file again.")
     return text
 
@@ -132,12 +131,9 @@ def _store(suite: str, text: str) -> Path:
 def _read(path: Path) -> str:
     """Return a file's words as LIBERO sees them: without comments, layout or letter case."""
     try:
-        with path.open(encoding="utf-8-sig") as file:
-            text = file.read(MAX_LENGTH + 1)
-        if len(text) > MAX_LENGTH:
-            raise ValueError(f"it is over {MAX_LENGTH // 1024} KB")
-    except (OSError, ValueError) as error:
-        cause = one_line(error.strerror if isinstance(error, OSError) else error, 200)
+        text = read_small_text(path)
+    except ValueError as error:
+        cause = one_line(error, 200)
         raise InputError(f"Can't read it: {cause}. Name a BDDL file in UTF-8.") from None
     words = " ".join(_words(re.sub(";.*", "", text).lower()))
     return words.replace("( ", "(").replace(" )", ")")

@@ -2,7 +2,7 @@
 
 import math
 import sys
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 from libero_rig.errors import InputError, require_name
@@ -33,12 +33,21 @@ def burners_of(env: Any) -> list[task.Burner]:
     return sorted(burners, key=lambda burner: env.sim.model.site_name2id(burner.site))
 
 
-def _predicates(env: Any, words: Any, support: tuple[str, float]) -> Iterator[task.Predicate]:
+def checked_predicate(
+    words: Any, section: str, verbs: Collection[str], known: Collection[str]
+) -> list[str]:
+    """Return a predicate's verb and names, having checked that this section may hold them."""
     verb, *names = words if words and isinstance(words, list) else [words]
-    if len(names) != ARITY[require_name("predicate in its goal", verb, ARITY)]:
+    if len(names) != ARITY[require_name(f"predicate in its {section}", verb, verbs)]:
         wanted = "one name" if ARITY[verb] == 1 else "two names"
-        raise InputError(f"The predicate {verb} in its goal has {len(names)}. Give it {wanted}.")
-    subject, *targets = (require_name("name in its goal", n, env.object_states_dict) for n in names)
+        raise InputError(
+            f"The predicate {verb} in its {section} has {len(names)}. Give it {wanted}."
+        )
+    return [verb, *(require_name(f"name in its {section}", name, known) for name in names)]
+
+
+def _predicates(env: Any, words: Any, support: tuple[str, float]) -> Iterator[task.Predicate]:
+    verb, subject, *targets = checked_predicate(words, "goal", ARITY, env.object_states_dict)
     if verb in _TESTS:
         yield from _joint_predicates(env, verb, subject)
     elif subject in env.object_sites_dict:

@@ -2,13 +2,13 @@
 
 from collections import Counter
 from pathlib import Path
-from typing import Any
 
 from libero_rig.errors import InputError, require_name
+from libero_rig.tasks.goals import ARITY, checked_predicate
 from libero_rig.tasks.stock import import_libero
 
-# What an `:init` may say, and how many names each takes.
-INITIAL = {"on": 2, "in": 2, "open": 1, "close": 1, "turnon": 1, "turnoff": 1}
+# The predicates that an `:init` may state.
+INITIAL = [verb for verb in ARITY if verb != "up"]
 
 
 def check_problem(file: Path) -> None:
@@ -28,13 +28,4 @@ def check_problem(file: Path) -> None:
     # LIBERO's own files declare regions of things that they lack, and never use those.
     regions = [name for name, region in problem["regions"].items() if region["target"] in names]
     for words in problem["initial_state"]:
-        _check_initial(words, [*names, *regions])
-
-
-def _check_initial(words: Any, known: list[str]) -> None:
-    verb, *names = words if words and isinstance(words, list) else [words]
-    if len(names) != INITIAL[require_name("predicate in its :init", verb, INITIAL)]:
-        wanted = "one name" if INITIAL[verb] == 1 else "two names"
-        raise InputError(f"The predicate {verb} in its :init has {len(names)}. Give it {wanted}.")
-    for name in names:
-        require_name("name in its :init", name, known)
+        checked_predicate(words, ":init", INITIAL, [*names, *regions])

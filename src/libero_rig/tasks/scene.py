@@ -7,11 +7,10 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-import msgspec
 import numpy as np
 
 from libero_rig._support.builders import build_in_subprocesses
-from libero_rig._support.cache import cache_root, damaged, loaded_once
+from libero_rig._support.cache import cache_root, damaged, loaded_once, read_cached_json
 from libero_rig._support.physics import mujoco
 from libero_rig.errors import InputError, RigError
 from libero_rig.suites import TaskId, is_file_suite
@@ -83,11 +82,7 @@ def prepare_scenes(tasks: Iterable[TaskId]) -> None:
 def file_record(suite: str) -> TaskRecord:
     """Return the record of a BDDL file's task, which is assembled first if the cache lacks it."""
     prepare_scenes([(suite, 0)])
-    folder = scene_folder(suite, 0)
-    try:
-        return msgspec.json.decode((folder / "record.json").read_bytes(), type=TaskRecord)
-    except (OSError, msgspec.DecodeError) as error:
-        raise damaged(folder, error) from error
+    return read_cached_json(scene_folder(suite, 0) / "record.json", TaskRecord)
 
 
 @loaded_once
@@ -100,12 +95,11 @@ def load_scene(suite: str, task: int) -> Scene:
         starts = np.load(folder / "starts.npy")
         if digest_starts(starts) != record.starts_digest:
             raise ValueError("its starts differ from the recorded ones")
-        described = (folder / "scene.json").read_bytes()
-        description = msgspec.json.decode(described, type=TaskDescription)
         model = mujoco.MjModel.from_binary_path(str(folder / "physics.mjb"))
-    except (OSError, ValueError, EOFError, msgspec.DecodeError) as error:
+    except (OSError, ValueError, EOFError) as error:
         raise damaged(folder, error) from error
     starts.flags.writeable = False
+    description = read_cached_json(folder / "scene.json", TaskDescription)
     return Scene(suite, task, record.instruction, description, model, starts)
 
 

@@ -9,13 +9,7 @@ from typing import Any
 import msgspec
 
 from libero_rig._support.builders import build_in_subprocesses, requested_items
-from libero_rig._support.cache import (
-    damaged,
-    ensure_folder,
-    find_in_cache,
-    loaded_once,
-    writable_folder,
-)
+from libero_rig._support.cache import cached_folder, ensure_folder, loaded_once, read_cached_json
 from libero_rig.suites import TaskId
 from libero_rig.tasks.sources import ensure_verified_sources
 
@@ -23,7 +17,7 @@ FOLDER = "facts-1"
 Interval = tuple[float, float]
 
 
-class Turn(msgspec.Struct, frozen=True):
+class AngleDraw(msgspec.Struct, frozen=True):
     """An angle about one axis, and where in a quaternion its half's cosine and sine go."""
 
     low_rad: float
@@ -33,7 +27,7 @@ class Turn(msgspec.Struct, frozen=True):
     sine_at: int
 
 
-class Placement(msgspec.Struct, frozen=True):
+class PlacementRule(msgspec.Struct, frozen=True):
     """How one of LIBERO's samplers places one item."""
 
     item: str
@@ -45,7 +39,7 @@ class Placement(msgspec.Struct, frozen=True):
     origin_m: tuple[float, float, float]
     reference: str | None
     site: str | None
-    turns: list[Turn]
+    turns: list[AngleDraw]
     multiplies_turns: bool
     own_quat: list[float] | None
     # Whether the cylinder that follows must miss those of the items before it.
@@ -66,7 +60,7 @@ class JointDraw(msgspec.Struct, frozen=True):
 class StockFacts(msgspec.Struct, frozen=True):
     """One task's rules of placement, and the names and numbers that stock's environment shows."""
 
-    placements: list[Placement]
+    placements: list[PlacementRule]
     joint_draws: list[JointDraw]
     finger_qpos: list[float]
     # The loose objects, in the order of their observations.
@@ -91,19 +85,13 @@ def prepare_facts(tasks: Iterable[TaskId]) -> None:
 def load_facts(suite: str, task: int) -> StockFacts:
     """Return a task's facts, which are recorded first if the cache lacks them."""
     prepare_facts([(suite, task)])
-    folder = facts_folder(suite, task)
-    try:
-        return msgspec.json.decode((folder / "facts.json").read_bytes(), type=StockFacts)
-    except (OSError, msgspec.DecodeError) as error:
-        raise damaged(folder, error) from error
+    return read_cached_json(facts_folder(suite, task) / "facts.json", StockFacts)
 
 
 def facts_folder(suite: str, task: int) -> Path:
     """Return where a task's facts are cached, whether or not they are there yet."""
     # A read-only cache may be older than this folder, which mustn't stop a script.
-    name = f"{suite}-{task}"
-    found = next(filter(Path.is_dir, find_in_cache(FOLDER, name)), None)
-    return found or writable_folder(FOLDER) / name
+    return cached_folder(FOLDER, f"{suite}-{task}")
 
 
 def record_facts(suite: str, task: int, wrapper: Any = None) -> None:
@@ -155,7 +143,7 @@ def _segments(model: Any, groups: dict[str, dict[str, list[int]]]) -> list[int]:
     return segments
 
 
-def _placements(env: Any) -> Iterator[Placement]:
+def _placements(env: Any) -> Iterator[PlacementRule]:
     for group in (
         env.placement_initializer,
         env.conditional_placement_initializer,
@@ -165,7 +153,7 @@ def _placements(env: Any) -> Iterator[Placement]:
             yield _placement(env, sampler, group.sample_args[name] or {})
 
 
-def _placement(env: Any, sampler: Any, arguments: dict[str, Any]) -> Placement:
+def _placement(env: Any, sampler: Any, arguments: dict[str, Any]) -> PlacementRule:
     (item,), kind = sampler.mujoco_objects, type(sampler).__name__
     is_inside, reference = kind == "InSiteRegionRandomSampler", arguments.get("reference")
     radius_m, bottom_m = float(item.horizontal_radius), float(item.bottom_offset[-1])
@@ -173,7 +161,7 @@ def _placement(env: Any, sampler: Any, arguments: dict[str, Any]) -> Placement:
     x, y, z = (0, 0, 0) if reference else sampler.reference_pos
     if reference and not is_inside:
         z = env.get_object(reference).top_offset[-1]
-    return Placement(
+    return PlacementRule(
         item=item.name,
         joint=None if env.is_fixture(item.name) else item.joints[-1],
         rectangles_m=[
@@ -193,18 +181,18 @@ def _placement(env: Any, sampler: Any, arguments: dict[str, Any]) -> Placement:
     )
 
 
-def _turns(sampler: Any, is_w_first: bool) -> Iterator[Turn]:
+def _turns(sampler: Any, is_w_first: bool) -> Iterator[AngleDraw]:
     """Only the fixtures' sampler puts w first, though MuJoCo reads every quaternion so."""
     rotation = sampler.rotation
     by_axis = rotation if isinstance(rotation, dict) else {sampler.rotation_axis: rotation}
     for axis, angles in by_axis.items():
         places = (0, 1 + "xyz".index(axis)) if is_w_first else (3, "xyz".index(axis))
         if angles is None:
-            yield Turn(0, 2 * math.pi, True, *places)
+            yield AngleDraw(0, 2 * math.pi, True, *places)
         elif isinstance(angles, tuple | list):
-            yield Turn(min(angles), max(angles), True, *places)
+            yield AngleDraw(min(angles), max(angles), True, *places)
         else:
-            yield Turn(angles, angles, False, *places)
+            yield AngleDraw(angles, angles, False, *places)
 
 
 if __name__ == "__main__":

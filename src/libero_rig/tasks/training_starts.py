@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 
 from libero_rig._support.builders import build_in_subprocesses, requested_items
-from libero_rig._support.cache import damaged, ensure_folder, find_in_cache, writable_folder
+from libero_rig._support.cache import cached_folder, ensure_folder, read_cached_json
 from libero_rig.suites import TaskId
 from libero_rig.tasks.sampling import InitialState, StartSampler
 from libero_rig.tasks.scene import load_scene
@@ -38,18 +38,12 @@ def training_start(suite: str, task: int, seed: int, number: int) -> InitialStat
 
 def _folder(suite: str, task: int, seed: int, block: int) -> Path:
     # `prepare` can't know which seeds will be wanted, so a read-only cache mustn't stop these.
-    name = f"{suite}-{task}-{seed}-{block}"
-    found = next(filter(Path.is_dir, find_in_cache("starts-1", name)), None)
-    return found or writable_folder("starts-1") / name
+    return cached_folder("starts-1", f"{suite}-{task}-{seed}-{block}")
 
 
 @cache
 def _block(suite: str, task: int, seed: int, block: int) -> list[InitialState]:
-    folder = _folder(suite, task, seed, block)
-    try:
-        return msgspec.json.decode((folder / "starts.json").read_bytes(), type=list[InitialState])
-    except (OSError, msgspec.DecodeError) as error:
-        raise damaged(folder, error) from error
+    return read_cached_json(_folder(suite, task, seed, block) / "starts.json", list[InitialState])
 
 
 def _fill(sampler: StartSampler, task: TaskId, seed: int, block: int, folder: Path) -> None:
