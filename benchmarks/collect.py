@@ -16,7 +16,7 @@ keep_to_one_core()
 import h5py
 import numpy as np
 
-from libero_rig.learning.collect import Recipe
+from libero_rig.learning.collect import DemoRecipe
 from libero_rig.learning.hdf5 import Hdf5Folder
 from libero_rig.learning.layout import FRAME_KEYS
 from libero_rig.suites import SUITES, Suite
@@ -25,7 +25,7 @@ from tests.stock import stock_with_cameras
 
 
 def collect_ours(task, number, size, path):
-    demo = Recipe(image_size=size).demonstrate(task, number)
+    demo = DemoRecipe(image_size=size).demonstrate(task, number)
     if demo:
         Hdf5Folder(path.parent).write_part(path, demo, number)
     return demo

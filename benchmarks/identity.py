@@ -18,7 +18,7 @@ from torch.optim.optimizer import register_optimizer_step_post_hook
 import libero_rig
 from libero_rig.execution.processes import LocalBackend
 from libero_rig.learning import train
-from libero_rig.learning.collect import Recipe, collect
+from libero_rig.learning.collect import DemoRecipe, collect
 from libero_rig.learning.hdf5 import Hdf5Folder
 from libero_rig.learning.samples import load_samples
 from libero_rig.policies.baseline import SHIPPED, USUAL_STEPS, network
@@ -116,7 +116,7 @@ def last_checkpoints(scratch, count, steps=150):
     collect(
         Hdf5Folder(Path(scratch, "demos")),
         [("libero_object", 0)],
-        Recipe(image_size=64),
+        DemoRecipe(image_size=64),
         3,
         workers=1,
     )

@@ -11,7 +11,7 @@ from filelock import FileLock
 
 from libero_rig import InputError, RigError
 from libero_rig.episode import Episode
-from libero_rig.learning.collect import Recipe
+from libero_rig.learning.collect import DemoRecipe
 from libero_rig.learning.hdf5 import Hdf5Folder
 from libero_rig.learning.recordings import find_recordings
 from libero_rig.suites import KNOWN_SUITES
@@ -90,7 +90,7 @@ def test_sparse_observations_are_those_of_every_fifth_step(collected, tmp_path):
 
 def test_scatter_moves_objects_and_fixtures_together(collected):
     plain = Episode(find_recordings([collected])[TASK][0].read()[0]).rig
-    moved = Episode(Recipe(scatter_cm=3).demonstrate(TASK, 0).spec).rig
+    moved = Episode(DemoRecipe(scatter_cm=3).demonstrate(TASK, 0).spec).rig
     bodies = [plain.model.body(item.body).id for item in plain.scene.description.items.values()]
     shifts_m = (moved.data.xpos - plain.data.xpos)[bodies]
     assert 0.002 < np.abs(shifts_m).max() <= 0.03
@@ -173,7 +173,7 @@ def test_a_recording_that_lacks_a_part_is_named(collected, tmp_path, lost):
     with h5py.File(copy, "r+") as file:
         del file[f"data/demo_0/{lost}"]
     with pytest.raises(InputError, match=f"cut.hdf5.*{lost}"):
-        Recipe(recordings=find_recordings([copy])).demonstrate(TASK, 0)
+        DemoRecipe(recordings=find_recordings([copy])).demonstrate(TASK, 0)
 
 
 def test_task_names_tell_the_tasks_apart():

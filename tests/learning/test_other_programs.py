@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from libero_rig.conditions import COLLECTED
-from libero_rig.learning.collect import Recipe
+from libero_rig.learning.collect import DemoRecipe
 from libero_rig.learning.demos import perform, replay
 from libero_rig.learning.recordings import find_recordings
 from libero_rig.learning.redrawing import repeat
@@ -70,7 +70,7 @@ def test_a_persons_demonstration_replays_to_success(outside_data, tmp_path):
     human, stock = np.load(outside_data / "human_demo_spatial0.npz"), Stock("libero_spatial", 0)
     stock.begin(0, settle=False)
     write_as_libero(tmp_path / "human.hdf5", stock, [human["init_state_0"]], human["actions_0"])
-    recipe = Recipe(recordings=find_recordings([tmp_path]))
+    recipe = DemoRecipe(recordings=find_recordings([tmp_path]))
     assert len(recipe.demonstrate(("libero_spatial", 0), 0).steps) == len(human["actions_0"])
 
 

@@ -10,7 +10,7 @@ import pytest
 
 from libero_rig import InputError, RigError
 from libero_rig.faults import FAULTS
-from libero_rig.learning.collect import Recipe
+from libero_rig.learning.collect import DemoRecipe
 from libero_rig.learning.demos import replay
 from libero_rig.learning.recordings import find_recordings
 from libero_rig.learning.redrawing import changes_motion, redraw
@@ -151,7 +151,7 @@ def test_what_stock_regenerated_is_drawn_as_stock_drew_it(collected, tmp_path):
         for key, name in FRAMES.items():
             file[f"data/demo_1/obs/{key}"] = [observation[name] for observation in seen]
 
-    demo = Recipe(recordings=find_recordings([path])).demonstrate(TASK, 0)
+    demo = DemoRecipe(recordings=find_recordings([path])).demonstrate(TASK, 0)
     for name, place in places.items():
         assert np.abs(demo.spec.fixtures[name][:3] - place).max() < 1e-3
     for name in (*FRAMES.values(), "robot0_eef_pos"):

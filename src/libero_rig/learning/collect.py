@@ -36,7 +36,7 @@ MAX_SCATTER_CM = 10
 
 
 @dataclass(frozen=True)
-class Recipe:
+class DemoRecipe:
     """What decides each demonstration. A folder holds those of one recipe."""
 
     image_size: int = 128
@@ -120,7 +120,7 @@ def folder_class(format: str) -> type[DemoFolder]:
 def collect(
     folder: DemoFolder,
     tasks: Sequence[TaskId],
-    recipe: Recipe,
+    recipe: DemoRecipe,
     tries: int | None = None,
     workers: int | None = None,
 ) -> dict[TaskId, TaskCounts]:
@@ -155,7 +155,9 @@ def collect(
         return {task: folder.tally(task) for task in wanted}
 
 
-def _tries_by_task(tasks: Sequence[TaskId], recipe: Recipe, tries: int | None) -> dict[TaskId, int]:
+def _tries_by_task(
+    tasks: Sequence[TaskId], recipe: DemoRecipe, tries: int | None
+) -> dict[TaskId, int]:
     if not recipe.recordings:
         return dict.fromkeys(tasks, tries or DEFAULT_TRIES)
     counts = {task: len(recipe.recordings[task]) for task in tasks if task in recipe.recordings}
@@ -167,7 +169,7 @@ def _tries_by_task(tasks: Sequence[TaskId], recipe: Recipe, tries: int | None) -
     return {task: min(tries or count, count) for task, count in counts.items()}
 
 
-def _store(folder: DemoFolder, recipe: Recipe, ticket: tuple[TaskId, int]) -> None:
+def _store(folder: DemoFolder, recipe: DemoRecipe, ticket: tuple[TaskId, int]) -> None:
     demo = recipe.demonstrate(*ticket)
     with folder.new_part(*ticket) as part:
         if demo:

@@ -110,7 +110,7 @@ def collect(
         libero-rig collect --out practice --aim runs/first
     """
     from libero_rig.learning.choice import choose
-    from libero_rig.learning.collect import Recipe, collect, folder_class
+    from libero_rig.learning.collect import DemoRecipe, collect, folder_class
     from libero_rig.learning.recordings import find_recordings
     from libero_rig.learning.rigs import AimedRigs
 
@@ -120,7 +120,7 @@ def collect(
     chosen, rigs = choose(
         suites or (), tasks or (), recordings, axes or (), level, chance, ladders, rig, aim
     )
-    recipe = Recipe(image_size, every, noise, scatter_cm, seed, rigs, recordings)
+    recipe = DemoRecipe(image_size, every, noise, scatter_cm, seed, rigs, recordings)
     if isinstance(rigs, AimedRigs):
         show(f"Aiming at {'; '.join(map(str, rigs.targets))}.")
     elif (level or ladders) and not (axes or rig):
