@@ -62,9 +62,9 @@ def init_t5_text_embeddings_cache(path): load(path)
 def load_dataset_stats(path): return load(path) or "statistics"
 def get_model(cfg): return load(cfg.ckpt_path) or "model", None
 def get_action(cfg, model, dataset_stats, obs, text, seed=1, num_denoising_steps_action=5,
-               generate_future_state_and_value_parallel_map=True):
+               generate_future_state_and_value_in_parallel=True):
     assert (model, dataset_stats, seed) == ("model", "statistics", 195)
-    assert not generate_future_state_and_value_parallel_map
+    assert not generate_future_state_and_value_in_parallel
     assert sorted(obs) == ["primary_image", "proprio", "wrist_image"]
     return {"actions": [[0, 0, 0, 0, 0, 0, 1]] * 16}
 """,

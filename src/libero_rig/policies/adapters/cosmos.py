@@ -84,7 +84,7 @@ class Policy:
             seed=self._seed,
             num_denoising_steps_action=5,
             # This only decodes a video and a value, once the actions are drawn.
-            generate_future_state_and_value_parallel_map=False,
+            generate_future_state_and_value_in_parallel=False,
         )
         return [result["actions"]]
 
