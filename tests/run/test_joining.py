@@ -1,12 +1,14 @@
-"""A worker takes on a further item only when its core would otherwise idle."""
+"""How episodes share a worker's core and a server's batches."""
 
 import pickle
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from queue import SimpleQueue
 
 from libero_rig._support.computing import computing, wait_for_lull, waiting
 from libero_rig.execution.worker import Parcel, serve
+from libero_rig.policies.launcher import batching
 
 THREADS = 4
 all_of_them = threading.Barrier(THREADS, timeout=60)
@@ -50,3 +52,29 @@ def test_a_wait_inside_a_wait_ends_no_lull():
                 pass
             assert wait_for_lull(60)
         assert not wait_for_lull(0)
+
+
+def test_one_thread_computes_at_a_time_and_a_wait_lets_the_next_in():
+    entered = threading.Event()
+
+    def compute():
+        with computing():
+            entered.set()
+
+    with computing(), computing():
+        threading.Thread(target=compute, daemon=True).start()
+        assert not entered.wait(0.05)
+        with waiting():
+            assert entered.wait(60)
+
+
+def test_calls_that_are_made_together_share_a_batch(monkeypatch):
+    monkeypatch.setattr(batching, "USUAL_BATCH_S", 3000)
+    batcher = batching.Batcher(lambda items: [len(items)] * len(items), 3)
+    with ThreadPoolExecutor(4) as pool:
+        pool.submit(batcher.run)
+        first = pool.submit(batcher, 0)
+        time.sleep(0.05)
+        sizes = [*pool.map(batcher, [1, 2]), first.result()]
+        batcher.stop()
+    assert sizes == [3, 3, 3]

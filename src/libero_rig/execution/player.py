@@ -23,7 +23,7 @@ from libero_rig.effect import require_effect
 from libero_rig.episode import Episode, begin_episode
 from libero_rig.errors import RigError
 from libero_rig.execution.platform import this_platform
-from libero_rig.execution.worker import heartbeat, send_note
+from libero_rig.execution.worker import has_timeout, heartbeat, send_note
 from libero_rig.failures.monitor import Monitor
 from libero_rig.policies.base import Policy, PolicyError
 from libero_rig.policies.examination import Examiner, Visit, VisitResult
@@ -39,6 +39,8 @@ from libero_rig.tasks.scene import prepare_scenes
 
 # A fast policy's actions are sent to the coordinator this often, and a slow one's at every query.
 NOTE_EVERY_S = 0.02
+# A server's failure leaves the worker to send the rest, unless a stall gets that killed.
+SERVED_NOTE_EVERY_S = 1.0
 _thread = threading.local()
 
 # Makes a variant of a policy, which shares its loaded model.
@@ -116,7 +118,7 @@ class Player:
         policy = self._ready([turn.spec.key.task_id], turn.spec.settings, turn.alter)
         with self._lock:
             self._episode_lock = self._episode_lock or self._check_own_copy(turn)
-        # Only a server's session says when it waits, so that another episode may begin.
+        # Only a server's session says when it waits. Other policies hold the core just to step.
         with self._episode_lock, computing() if policy.spec.is_served else contextlib.nullcontext():
             heartbeat()
             try:
@@ -207,6 +209,7 @@ def play_turn(policy: Policy, turn: Turn) -> Record:
     episode = recording.episode
     if turn.is_shared and turn.spec.settings.renderer == "cpu":
         episode.renderer = _own_renderer()
+    every_s = SERVED_NOTE_EVERY_S if policy.spec.is_served and not has_timeout() else NOTE_EVERY_S
     # A built-in policy takes the same actions in a retry without being held to them.
     due = math.inf if policy.spec.is_built_in else 0.0
 
@@ -214,7 +217,7 @@ def play_turn(policy: Policy, turn: Turn) -> Record:
         nonlocal sent, due
         if episode.steps > sent and (now or time.monotonic() > due):
             send_note(np.array(episode.actions[sent:]))
-            sent, due = episode.steps, time.monotonic() + NOTE_EVERY_S
+            sent, due = episode.steps, time.monotonic() + every_s
 
     def after_step() -> None:
         heartbeat()

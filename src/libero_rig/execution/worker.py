@@ -66,6 +66,12 @@ def heartbeat() -> None:
         _set_last_resort()
 
 
+def has_timeout() -> bool:
+    """Say whether this worker will be killed if this thread's item stalls."""
+    parcel, _ = _busy.get(threading.get_ident(), (None, None))
+    return bool(parcel and parcel.timeout_s)
+
+
 def send_note(note: Any) -> None:
     """Tell the coordinator of progress that must outlive this worker, should it die."""
     if found := _busy.get(threading.get_ident()):

@@ -1,7 +1,6 @@
 """The loop between a policy and an episode."""
 
 import hashlib
-import threading
 import time
 from collections.abc import Callable, Mapping
 from contextlib import closing
@@ -9,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from libero_rig._support.computing import computing
 from libero_rig.episode import ACTION_SIZE, Episode
 from libero_rig.errors import InputError
 from libero_rig.policies.base import Actor, Policy, PolicySpec, TaskInfo
@@ -16,9 +16,6 @@ from libero_rig.policies.fingerprint import agree
 from libero_rig.replies import ReplyQueue
 
 NO_ACTIONS = np.empty((0, ACTION_SIZE))
-# A worker's episodes step one at a time. Sharing its core evenly, they would all reach their next
-# query together, and the core and the server would take turns to idle.
-_stepping = threading.RLock()
 
 
 class Effort(NamedTuple):
@@ -89,7 +86,7 @@ def run_chunk(
 
     The policy is still computing through the first `unwatched` of them, and sees none of those.
     """
-    with _stepping:
+    with computing():
         for index, action in enumerate(chunk):
             episode.step(action)
             after_step()

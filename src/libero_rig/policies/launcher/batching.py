@@ -2,10 +2,18 @@
 
 from __future__ import annotations
 
+import contextlib
 import queue
+import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any
+
+# A batch with room waits for each further call for this share of the time that the last one took.
+# Otherwise the first of several calls that are made together would take a batch to itself.
+GATHERING_SHARE = 0.02
+# What a batch is taken to last until one has run.
+USUAL_BATCH_S = 0.5
 
 
 class Batcher:
@@ -23,15 +31,16 @@ class Batcher:
 
     def run(self) -> None:
         """Answer batches until `stop` is called."""
-        stopped = False
+        stopped, batch_s = False, USUAL_BATCH_S
         while not stopped:
-            # Calls pile up while the last batch runs, so there is no need to wait for more.
             batch = [self._waiting.get()]
-            while len(batch) < self._size and not self._waiting.empty():
-                batch.append(self._waiting.get())
-            stopped = None in batch
+            with contextlib.suppress(queue.Empty):
+                while len(batch) < self._size and batch[-1]:
+                    batch.append(self._waiting.get(timeout=GATHERING_SHARE * batch_s))
+            stopped, began = None in batch, time.monotonic()
             if calls := [call for call in batch if call]:
                 self._answer(*map(list, zip(*calls)))
+            batch_s = time.monotonic() - began
 
     def stop(self) -> None:
         """Make `run` return once it has answered the calls that are waiting."""

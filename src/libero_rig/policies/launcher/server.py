@@ -37,7 +37,8 @@ def pack(message: Mapping[str, Any]) -> bytes:
         "values": {key: value for key, value in message.items() if key not in arrays},
         "arrays": [(key, array.dtype.str, array.shape) for key, array in arrays.items()],
     }
-    return b"".join([json.dumps(header).encode(), b"\n", *(a.tobytes() for a in arrays.values())])
+    data = (np.ascontiguousarray(array).data for array in arrays.values())
+    return b"".join([json.dumps(header).encode(), b"\n", *data])
 
 
 def unpack(body: bytes) -> dict[str, Any]:

@@ -101,8 +101,8 @@ class ServerSession(Actor):
         began = time.monotonic()
         with self.explained(), waiting():
             rows = take_rows(self.query(request), self.profile.actions, self.profile.options.steps)
+            note_alive(self.url, time.monotonic() - began)
         self._answered = True
-        note_alive(self.url, time.monotonic() - began)
         if self.profile.options.predicted_state:
             self._last_pose = rows[-1, :-1]
         return to_commands(rows, self.profile.actions)
