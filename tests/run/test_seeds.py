@@ -150,6 +150,45 @@ def test_a_queue_that_outlives_its_episode_is_refused(length, chunk, tmp_path):
     assert not (tmp_path / "run").exists()
 
 
+@pytest.mark.parametrize(("tasks", "length"), [(1, 4), (2, 5), (3, 2)])
+def test_a_queue_that_runs_out_just_as_the_questions_do_is_refused(tasks, length):
+    act = queued(length, CHUNKS["by state"])
+    # A launcher's model may have been asked before. The warm-up takes this last action.
+    act.queue.append(np.zeros(7))
+    with pytest.raises(InputError, match="depend on its earlier episodes"):
+        evaluate(act, **GOAL | {"task": range(tasks)})
+
+
+class Batched:
+    cameras = ()
+
+    def __init__(self, memory=None):
+        self.memory, self.sizes = memory, []
+        self.act_one, self.last = queued(4, CHUNKS["by state"]), np.zeros((16, 1, 7))
+
+    def act_batch(self, observations):
+        self.sizes.append(count := len(observations))
+        if self.memory == "queue":
+            return list(map(self.act_one, observations))
+        actions = np.array([CHUNKS["by state"](seen, 1) for seen in observations])
+        if self.memory == "average of each slot":
+            actions = self.last[:count] = (self.last[:count] + actions) / 2
+        return actions
+
+
+@pytest.mark.parametrize("memory", ["queue", "average of each slot"])
+def test_a_batched_model_that_remembers_is_refused(memory):
+    with pytest.raises(InputError, match="earlier episodes"):
+        evaluate(Batched(memory), **GOAL)
+
+
+def test_a_batched_model_that_repeats_itself_is_examined_in_two_rounds():
+    one_step = {"task": 0, "starts": 1, "axis": "nominal", "max_seconds": 0.05}
+    evaluate(model := Batched(), suite="libero_goal", **one_step)
+    # Two queries for each of four questions, and the episode's one.
+    assert sum(model.sizes) == 2 * 4 + 1
+
+
 def test_a_queue_is_refused_behind_the_launcher_and_by_check_until_it_is_reset():
     act = queued(8, CHUNKS["by state"])
     with servers.launched(act) as url:

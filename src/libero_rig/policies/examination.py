@@ -84,17 +84,28 @@ class Examiner:
         self._observations: dict[Question, dict[str, Any]] = {}
         # Every answer so far, apart from repeats under the same seed.
         self._answers: dict[Question, list[np.ndarray]] = {}
+        spec, self._has_failed = policy.spec, False
+        self._at_once = min(spec.batch_size, spec.in_flight)
 
     def make(self, visit: Visit) -> VisitResult:
         """Make a visit. This raises `InputError` for a policy that remembers other episodes."""
         contents, tasks = None, list(visit.tasks)
         if tasks and self._policy.spec.is_python:
-            contents = self._warm_up_on_any(tasks)
-            self._require_no_memory(tasks)
+            contents = self._examine_python(tasks)
         if not visit.known:
             self._take_down(questions_on(tasks[0]))
         differs = bool(visit.known) and self._differs_from(visit.known)
         return VisitResult(contents, self._answers, differs)
+
+    def _examine_python(self, tasks: list[TaskId]) -> Contents | None:
+        """Return what the policy holds, once it has shown that it has no memory."""
+        questions = [*questions_on(tasks[0]), *(Question(*task, 0) for task in tasks[1:])]
+        if self._at_once > 1 and self._repeats_itself_in_batches(questions):
+            with self._begin(questions[0], LOADING_SEED) as actor:
+                return actor.contents()
+        contents = self._warm_up_on_any(tasks)
+        self._require_no_memory(tasks)
+        return contents
 
     def _warm_up_on_any(self, tasks: list[TaskId]) -> Contents | None:
         """A policy may fail on some tasks only. Those are moved to the end of the list."""
@@ -121,12 +132,12 @@ class Examiner:
 
     def _sample_in_batches(self, questions: Sequence[Question], count: int) -> Answers:
         """Do as `_sample` does, but in no order, so that a server may answer a batch at a time."""
-        spec, given = self._policy.spec, self._answers
+        given = self._answers
         wanted = [(q, repeat) for q in questions for repeat in range(len(given.get(q, ())), count)]
-        if spec.is_served and (at_once := min(spec.batch_size, spec.in_flight)) > 1:
+        if self._at_once > 1:
             for question in questions:
                 self._observation(question)
-            with ThreadPoolExecutor(at_once) as pool:
+            with ThreadPoolExecutor(self._at_once) as pool:
                 answers = pool.map(lambda pair: self._ask(*pair), wanted)
                 for (question, _), answer in zip(wanted, answers, strict=True):
                     given.setdefault(question, []).append(answer)
@@ -161,10 +172,11 @@ class Examiner:
             with suppress(PolicyError):
                 questions += self._sample([other], 1)
         first = {question: answer for question, (answer,) in self._sample(questions, 1).items()}
-        is_constant = all(_same(answer, first[questions[0]]) for answer in first.values())
+        is_constant = _same(*first.values())
         draw, began = random.Random(0), time.monotonic()
-        asked = questions + questions[:2]
-        answers = [*first.values(), *map(self._ask, questions[:2])]
+        # Not two in their first order, to which a queue that had just run out would answer alike.
+        again = [questions[0], questions[-1]]
+        asked, answers = questions + again, [*first.values(), *map(self._ask, again)]
         while is_constant and len(asked) < MAX_QUEUE and time.monotonic() < began + QUEUE_S:
             asked.append(draw.choice(questions[FEW:] or questions[1:]))
             answers.append(self._ask(asked[-1]))
@@ -177,6 +189,21 @@ class Examiner:
                 "actions in a global. Return the whole chunk, or make it a class whose reset() "
                 "clears all that it remembers."
             )
+
+    def _repeats_itself_in_batches(self, questions: Sequence[Question]) -> bool:
+        """Say whether two batches in opposite orders show that only the observation counts.
+
+        If not, they are forgotten: only a query that is alone draws its own random numbers.
+        """
+        with suppress(PolicyError):
+            self._sample_in_batches(questions, 1)
+            pairs = self._sample_in_batches(questions[::-1], 2).values()
+            is_constant = _same(*(first for first, _ in pairs))
+            # A queue of whole batches may fail on one of another size, and be refilled for a retry.
+            if all(_same(*pair) for pair in pairs) and not (is_constant or self._has_failed):
+                return True
+        self._answers.clear()
+        return False
 
     def needs_turns(self, task: TaskId) -> bool:
         """Say whether two episodes that are under way at once would disturb each other."""
@@ -201,7 +228,7 @@ class Examiner:
                 with self._begin(question, self._seed_of(question, repeat)) as actor:
                     return self._query(actor, question)
             except PolicyError:
-                failures += 1
+                failures, self._has_failed = failures + 1, True
                 if failures == MAX_FAILURES or time.monotonic() > began + FAILING_S:
                     raise
 
@@ -225,5 +252,5 @@ class Examiner:
         return copy.deepcopy(self._observations[question])
 
 
-def _same(one: np.ndarray, other: np.ndarray) -> bool:
-    return np.array_equal(one, other, equal_nan=True)
+def _same(first: np.ndarray, *others: np.ndarray) -> bool:
+    return all(np.array_equal(first, other, equal_nan=True) for other in others)
