@@ -4,6 +4,8 @@ python -m benchmarks.serving [--share-cores] [CASE...]
 
 Each is set against the smaller of the server's capacity and the simulator's rate alone, which is
 measured in the same run. The server gets a core to itself, as it would have on its own machine.
+A shared machine's speed drifts, so where the simulator is the limit, its rate is the mean of those
+just before and just after the case.
 """
 
 import argparse
@@ -12,6 +14,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -38,11 +41,11 @@ class Case(NamedTuple):
 LAUNCHER, VLA_EVAL = "The launcher, batches of 16", "vla-eval with `chunk_size`, batches of 16"
 STEPS, CHUNK = {"steps": stand_in.CHUNK_STEPS}, {"chunk_size": stand_in.CHUNK_STEPS}
 CASES = {
-    "openpi": Case("openpi's protocol, no batches", "pi05", 0.05, 1, STEPS),
-    "launcher-slow": Case(LAUNCHER, "launcher", 0.5, 16, {}),
-    "vla-eval-slow": Case(VLA_EVAL, "vla-eval", 0.5, 16, CHUNK),
     "launcher-fast": Case(LAUNCHER, "launcher", 0.02, 16, {}),
     "vla-eval-fast": Case(VLA_EVAL, "vla-eval", 0.02, 16, CHUNK),
+    "launcher-slow": Case(LAUNCHER, "launcher", 0.5, 16, {}),
+    "vla-eval-slow": Case(VLA_EVAL, "vla-eval", 0.5, 16, CHUNK),
+    "openpi": Case("openpi's protocol, no batches", "pi05", 0.05, 1, STEPS),
 }
 
 
@@ -84,7 +87,8 @@ def main():
     os.sched_setaffinity(0, cores - servers_cores or cores)
     with tempfile.TemporaryDirectory() as folder:
         log = Path(folder, "queries")
-        alone = rates_of(stand_in.in_worker, log, arguments={"log": str(log)})
+        simulate = partial(rates_of, stand_in.in_worker, log, arguments={"log": str(log)})
+        alone = simulate()
         print(f"The simulator alone: {alone[1]:.1f} queries a second, of 8 steps and 2 frames.\n")
         print("| Server | Capacity, queries a second | The limit ", end="")
         print("| Share while episodes run | With the identity questions |\n|---|---|---|---|---|")
@@ -93,12 +97,13 @@ def main():
             capacity, tasks = case.batch_size / case.delay_s, TASKS if case.batch_size > 1 else 1
             with server(*case[1:4], log, servers_cores) as url:
                 rates = rates_of(case.policy, log, tasks, server=url, arguments=case.arguments)
-            shares = rates / np.minimum(capacity, alone)
-            limit = "Server" if capacity < alone[1] else "Simulator"
-            cells = f"{capacity:.0f} | {limit} | {shares[1]:.0%} | {shares[0]:.0%}"
+            limit, before = "Server" if capacity < alone[1] else "Simulator", alone
+            alone = simulate() if limit == "Simulator" else alone
+            shares = rates / np.minimum(capacity, (before + alone) / 2)
+            cells = f"{capacity:.0f} | {limit} | {shares[1]:.1%} | {shares[0]:.1%}"
             print(f"| {case.title} | {cells} |", flush=True)
-            missed |= shares[1] < TARGET
-    sys.exit(f"Under {TARGET:.0%} while episodes ran." if missed else 0)
+            missed |= shares.min() <= TARGET
+    sys.exit(f"A share is not over {TARGET:.0%}." if missed else 0)
 
 
 if __name__ == "__main__":
