@@ -49,6 +49,10 @@ def test_rigs_are_drawn_over_the_sizes_and_sides_that_broke():
     tasks, targets = aim_at(Outcomes.from_rows(episodes(weak)))
     rigs = [AimedRigs(targets, chance=0.75).draw(seed) for seed in range(600)]
     assert tasks == [TASK] and {len(rig) for rig in rigs} == {0, 1}
+    assert list(map(str, targets))[1:] == [
+        "control rate from 10 Hz to 5 Hz",
+        "table height from 0 to −8 cm",
+    ]
     assert np.mean([len(rig) for rig in rigs]) == pytest.approx(0.75, abs=0.06)
     expected = {
         "camera_position": [LADDERS.size("camera_position", level) for level in (3, 5)],
@@ -81,7 +85,7 @@ def test_the_command_takes_its_tasks_and_faults_from_the_run(tmp_path):
     synthetic.write_table(episodes(weak), tmp_path / "run.csv")
     options = {"aim": tmp_path / "run.csv", "out": tmp_path / "out", "tries": 1, "chance": 1}
     options |= {"axis": "camera_position", "image_size": 16, "every": 50, "workers": 1}
-    assert "Aiming at camera_position, degrees from" in command("collect", **options)
+    assert "Aiming at camera position from 15° to 40°." in command("collect", **options)
     (demo,) = demos_in(tmp_path / "out")
     assert list(json.loads(demo["faults"])) == ["camera_position"]
     for other in ({"level": 2}, {"rig": "lab.toml"}):

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from libero_rig.analysis.sizes import SIGNS, size_label
 from libero_rig.errors import InputError, require_index, require_name
 from libero_rig.faults import Fault, Ladders
 from libero_rig.faults.rigfile import RigFile
@@ -86,8 +87,11 @@ class AimedFault:
     parity: int | None
 
     def __str__(self) -> str:
-        field, rungs = next(iter(self.rungs.items()))
-        return f"{self.kind.axis}, {field} from {rungs[0]:g} to {rungs[-1]:g}"
+        mildest, harshest = ({name: v[end] for name, v in self.rungs.items()} for end in (0, -1))
+        sign = SIGNS[next(iter(harshest.values())) < 0] if self.kind.signed else ""
+        first = size_label(self.kind, mildest, sign) if any(mildest.values()) else "0"
+        name = self.kind.axis.replace("_", " ")
+        return f"{name} from {first} to {size_label(self.kind, harshest, sign)}"
 
     def at(self, share: float, direction: int) -> Fault:
         """Return the fault that is this share of the way from the mildest rung to the harshest."""

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from libero_rig._support.progress import progress
+from libero_rig._support.progress import progress, status
 from libero_rig.errors import InputError, RigError, require_index
 from libero_rig.learning.checkpoint import Checkpoint
 from libero_rig.learning.samples import TrainingSet
@@ -66,11 +66,12 @@ def choose_device(name: str | None) -> torch.device:
 
 def train(samples: TrainingSet, schedule: Schedule, device: torch.device, out: Path) -> None:
     """Fit a network to the samples and write its weights. A call that was stopped is resumed."""
-    checkpoint = Checkpoint.beside(out, samples, schedule)
-    done, state = checkpoint.load()
-    trainer = _Trainer(samples, schedule, device)
-    if done:
-        trainer.restore(state)
+    with status("Setting up the network"):
+        checkpoint = Checkpoint.beside(out, samples, schedule)
+        done, state = checkpoint.load()
+        trainer = _Trainer(samples, schedule, device)
+        if done:
+            trainer.restore(state)
     saved_s = time.monotonic()
     with progress(f"Training on {device}", schedule.steps, done) as advance:
         for step in range(done, schedule.steps):
