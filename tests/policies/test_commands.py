@@ -49,7 +49,7 @@ def test_preflight_passes_a_model_that_works_under_its_published_settings(tmp_pa
     with servers.xvla(Playback("xvla")) as url:
         options = ("--server", url, "--name", "n", "--out", tmp_path, *ONE_EPISODE)
         text = command("preflight", "xvla", *options)
-    assert all(part in text for part in ("900", "1 of 1", "97.6%", "meets the guideline"))
+    assert all(part in text for part in ("900", "1 of 1", "97.6%", "(20.7 to 100.0)"))
     folder = RunFolder(tmp_path)
     assert '"max_seconds":45.0' in folder.trace(next(folder.rows())).setup
     assert not list(folder.scored())

@@ -1,4 +1,4 @@
-"""Policies built to have one property each, and a way to call the commands."""
+"""Policies built to have one property each."""
 
 from dataclasses import dataclass, replace
 

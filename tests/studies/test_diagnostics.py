@@ -1,4 +1,5 @@
 import json
+import re
 from xml.etree import ElementTree
 
 import numpy as np
@@ -6,17 +7,28 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from libero_rig.analysis import TaskRates
 from libero_rig.errors import InputError
 from libero_rig.execution.plan import Plan, Resources
+from libero_rig.faults import load_ladders
 from libero_rig.manifest import Manifest, Selection
 from libero_rig.policies.play import paced
 from libero_rig.policies.resolve import resolve_policy
 from libero_rig.policies.scripted import ScriptedPolicy
+from libero_rig.report.diagnostics import write_up
 from libero_rig.run.folder import RunFolder
 from libero_rig.spec import EpisodeKey, Settings
 from libero_rig.studies.diagnostics import Subject, diagnose
-from libero_rig.studies.diagnostics.control_rate import top_speed_m_s, travel_m
-from libero_rig.studies.diagnostics.first_action import SIGNIFICANCE, judge
+from libero_rig.studies.diagnostics.control_rate import (
+    AS_SCORED,
+    SAME_INTERVAL,
+    SAME_STEPS,
+    ControlRateDiagnosis,
+    Motion,
+    top_speed_m_s,
+    travel_m,
+)
+from libero_rig.studies.diagnostics.first_action import SIGNIFICANCE, judge_dependence
 from tests.command_line import command
 from tests.policies import servers
 from tests.studies.built import Blinkered, Dawdler, Privileged, by_sight, by_state
@@ -59,15 +71,34 @@ def test_first_action_tells_who_reads_state(policy, verdict, is_random):
     assert (findings["verdict"], findings["is_random"]) == (verdict, is_random)
 
 
+def test_one_start_gives_a_change_and_no_interval():
+    selection = Selection(["libero_goal"], [7], levels=[5], starts=1)
+    diagnosis = diagnose("first-action", Subject(resolve_policy(by_state), selection))
+    assert "reads the arm's pose" in diagnosis.reading[0]
+    assert float(write_up(diagnosis).tables[0].rows[1][1]) > 0
+
+
+def test_a_share_of_a_loss_is_stated_only_for_a_cure_that_is_shown_to_help():
+    def at_five_hz(successes):
+        counts = {0: [8] * 10, FIVE_HZ: [successes] * 10}
+        return {level: TaskRates.from_counts(own, 8) for level, own in counts.items()}
+
+    success = {AS_SCORED: at_five_hz(2), SAME_STEPS: at_five_hz(1), SAME_INTERVAL: at_five_hz(8)}
+    motion = {FIVE_HZ: Motion(5, 0.2, 0.18), 0: Motion(20, 0.06, 0.26)}
+    reading = ControlRateDiagnosis("built", load_ladders(), success, motion).reading[0]
+    assert "acts blind for too long" in reading and re.findall(r"\S+%", reading) == ["100%"]
+    assert "count of steps is not shown to help: −12 (" in reading
+
+
 def test_a_random_policy_is_seldom_said_to_read_state():
     draws = np.random.default_rng(0).normal(size=(500, 3, 60, 6))
     changes = np.linalg.norm(draws[:, 1:] - draws[:, :1], axis=-1)
-    alarms = [judge(*pair)[0] == "reads" for pair in changes]
+    alarms = [judge_dependence(*pair)[0] == "reads" for pair in changes]
     assert np.mean(alarms) < 2.5 * SIGNIFICANCE
 
 
 def test_too_few_starts_decide_nothing_about_a_random_policy():
-    assert judge(np.full(3, 0.01), np.ones(3)) == ("not_shown", None)
+    assert judge_dependence(np.full(3, 0.01), np.ones(3)) == ("not_shown", None)
 
 
 @pytest.mark.integration
@@ -138,7 +169,8 @@ def test_noise_in_the_loop_is_told_apart_from_noise_in_the_report():
 def test_each_rate_is_drawn_and_listed_at_its_own_level(in_process):
     selection = Selection(["libero_goal"], [7], levels=[5], starts=1)
     plan = Plan(settings=Settings(max_seconds=6), resources=ONE_WORKER)
-    found = diagnose("controller-noise", Subject(ScriptedPolicy(witness=True), selection, plan))
+    subject = Subject(ScriptedPolicy(witness=True), selection, plan)
+    found = write_up(diagnose("controller-noise", subject))
     assert found.figure.places[0] == "none"
     assert [point.value for point in found.figure.lines["Noise in the controller"]] == [1, 0]
     assert [table.rows[0][0] for table in found.tables] == ["none", "none"]

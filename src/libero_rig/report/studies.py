@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from rich.console import RenderableType
 
+from libero_rig.analysis.phrases import with_interval
 from libero_rig.report.advice import UNSEEN_CAUSES
 from libero_rig.report.terminal import new_table, text_table
 from libero_rig.studies.audits.results import PAPER_BLIND, Solvability, Trial, Visibility
@@ -77,9 +78,18 @@ def preflight_summary(result: "Preflight", guideline: float) -> Iterator[Rendera
             "falls short" if suite.falls_short else "no gap shown",
         )
     yield table
-    side = "meets" if result.rate >= guideline else "is under"
-    yield f"Overall {result.rate:.1%} {side} the guideline of {guideline:.0%}."
+    yield (
+        f"Overall success is {with_interval(result.success)}, with its 95% interval. "
+        f"The paper's guideline is {guideline:.0%}."
+    )
     if late := sum(suite.late for suite in result.suites):
         yield f"{late} successes came after the benchmark's own, shorter time limit."
-    if any(suite.falls_short for suite in result.suites):
-        yield "\n- ".join(["Likely causes:", *(result.causes or UNSEEN_CAUSES)])
+    fine, causes = [s.suite for s in result.suites if not s.falls_short], list(result.symptoms)
+    if len(fine) == len(result.suites):
+        return
+    if fine:
+        causes.append(
+            f"It works on {', '.join(fine)}, so the other suites may need a checkpoint or action "
+            "statistics of their own: give each a `server` SUITE=URL."
+        )
+    yield "\n- ".join(["Likely causes:", *(causes or UNSEEN_CAUSES)])

@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 
 from scipy.special import bdtr
 
+from libero_rig.analysis import Estimate, rate
+from libero_rig.analysis.rows import task_rates
 from libero_rig.conditions import PREFLIGHT
 from libero_rig.errors import InputError, require_name
 from libero_rig.execution.plan import Plan
@@ -57,13 +59,10 @@ class Preflight:
     """The result on each suite, and what may explain a gap."""
 
     suites: list[SuiteResult]
-    # The causes of a gap that its episodes point to, most specific first.
-    causes: list[str]
-
-    @property
-    def rate(self) -> float:
-        """The share of the episodes that are sure successes."""
-        return sum(s.successes for s in self.suites) / sum(s.episodes for s in self.suites)
+    # Over all the suites.
+    success: Estimate
+    # What the actions of the failures on suites that fall short point to.
+    symptoms: list[str]
 
 
 def parse_published(text: str) -> Published:
@@ -103,15 +102,8 @@ def preflight(
         short = [result.suite for result in results if result.falls_short]
         folder = RunFolder(runner.folder)
         failures = [folder.trace(r).actions for r in rows if r.suite in short and not r.success]
-    if not failures:
-        return Preflight(results, [])
-    causes = symptoms(failures, absolute=runner.policy.spec.absolute, whole=True)
-    if fine := [suite for suite in suites if suite not in short]:
-        causes.append(
-            f"It works on {', '.join(fine)}, so the other suites may need a checkpoint or action "
-            "statistics of their own: give each a `server` SUITE=URL."
-        )
-    return Preflight(results, causes)
+    found = symptoms(failures, absolute=runner.policy.spec.absolute, whole=True) if failures else []
+    return Preflight(results, rate(task_rates(rows)), found)
 
 
 def _scored_steps(suite: str) -> int:

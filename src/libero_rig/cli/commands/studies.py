@@ -8,7 +8,7 @@ from typer import Argument, Exit, Option
 
 from libero_rig._support.threshold import SHARE
 from libero_rig.cli import options
-from libero_rig.cli.output import require_writable, show, tell, writing_text
+from libero_rig.cli.output import require_writable, show, tell, write_all, writing_text
 from libero_rig.cli.wording import show_reworded, with_options
 from libero_rig.errors import InputError, RigError, require_name
 
@@ -37,6 +37,7 @@ def preflight(
     starts: options.Starts = 10,
     renderer: options.Renderer = "cpu",
     seed: options.Seed = 0,
+    collider: options.Collider = "libccd",
     same_policy: options.SamePolicy = False,
     machines: options.Machines,
 ) -> None:
@@ -55,7 +56,10 @@ def preflight(
         policy.source(is_stored=out is not None),
         options.selection(suites, tasks, starts=starts),
         options.plan(
-            out, options.Simulation(renderer=renderer, seed=seed), machines, same_policy=same_policy
+            out,
+            options.Simulation(renderer=renderer, seed=seed, collider=collider),
+            machines,
+            same_policy=same_policy,
         ),
         study.parse_published(published) if published else None,
     )
@@ -134,7 +138,7 @@ def diagnose(
     Example:
         libero-rig diagnose control-rate baseline --out runs/first --suite libero_object
     """
-    from libero_rig.report.diagnostics import diagnosis_text, save_diagnosis
+    from libero_rig.report.diagnostics import write_up
     from libero_rig.studies import diagnostics
 
     subject = diagnostics.Subject(
@@ -142,10 +146,12 @@ def diagnose(
         options.selection(suites, tasks, levels=levels, starts=starts),
         options.plan(out, simulation, machines, same_policy=same_policy),
     )
-    diagnosis = diagnostics.diagnose(kind, subject)
+    written = write_up(diagnostics.diagnose(kind, subject))
     stem = Path(str(subject.plan.out), "diagnostics", kind)
-    save_diagnosis(diagnosis, stem)
-    show(*diagnosis_text(diagnosis))
+    write_all(
+        [(stem.with_suffix(".svg"), written.svg()), (stem.with_suffix(".json"), written.json())]
+    )
+    show(*written.summary())
     tell(f"Wrote {stem}.svg and .json.")
 
 

@@ -1,4 +1,4 @@
-"""Studies that explain a policy's failures."""
+"""Experiments on what a policy depends on."""
 
 from libero_rig.errors import require_name
 from libero_rig.execution.runner import opened

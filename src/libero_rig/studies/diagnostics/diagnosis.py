@@ -1,49 +1,28 @@
-"""What a diagnostic finds: tables, a figure, and a reading in plain words."""
+"""What the result of every diagnostic has in common."""
 
-import math
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from typing import Any
 
-from libero_rig.analysis import Estimate
-
-
-class FindingsTable(NamedTuple):
-    """Rows of cells under their columns' names."""
-
-    title: str
-    columns: list[str]
-    rows: list[list[str]]
+from libero_rig.faults import Ladders
 
 
 @dataclass(frozen=True)
-class Figure:
-    """Lines over named places along x."""
+class Diagnosis(ABC):
+    """What one diagnostic measured of one policy. `report.diagnostics` puts it into words."""
 
-    x_label: str
-    y_label: str
-    places: list[str]
-    lines: dict[str, list[Estimate]]
-    # Whether y is a rate, drawn from 0 to 100%.
-    is_rate: bool = True
+    policy: str
+    # They give the size of each level that the result speaks of.
+    ladders: Ladders = field(repr=False)
 
     @property
-    def top(self) -> float:
-        """The end of the y axis: a round number that holds every interval."""
-        highest = max(point.high for line in self.lines.values() for point in line)
-        if self.is_rate or not highest > 0:
-            return 1.0
-        decade = 10.0 ** math.floor(math.log10(highest))
-        return next(step * decade for step in (1, 2, 4, 6, 8, 10) if step * decade >= highest)
+    @abstractmethod
+    def findings(self) -> dict[str, Any]:
+        """The conclusion, for a program to read."""
 
+    @property
+    def reading(self) -> list[str]:
+        """The conclusion in plain sentences."""
+        from libero_rig.report.diagnostics import write_up
 
-@dataclass(frozen=True)
-class Diagnosis:
-    """What one diagnostic found of one policy."""
-
-    title: str
-    policy: str
-    # The conclusion for a program to read; docs/diagnostics.md lists each diagnostic's.
-    findings: dict[str, Any]
-    reading: list[str]
-    tables: list[FindingsTable]
-    figure: Figure
+        return write_up(self).reading

@@ -4,7 +4,8 @@ A policy that samples its actions answers differently anyway, so it is also aske
 nothing changed.
 """
 
-from typing import Literal
+from dataclasses import dataclass
+from typing import Any, Literal
 
 import numpy as np
 from scipy import stats
@@ -14,7 +15,7 @@ from libero_rig.conditions import Condition
 from libero_rig.errors import RigError
 from libero_rig.execution.runner import Runner
 from libero_rig.faults.control import ProprioNoise
-from libero_rig.studies.diagnostics.diagnosis import Diagnosis, Figure, FindingsTable
+from libero_rig.studies.diagnostics.diagnosis import Diagnosis
 from libero_rig.studies.diagnostics.subject import Subject
 from libero_rig.suites import NOMINAL
 
@@ -27,42 +28,47 @@ ROUNDING = 1e-9
 Dependence = Literal["reads", "ignores", "not_shown"]
 
 
-def diagnose_first_action(subject: Subject, runner: Runner) -> Diagnosis:
+@dataclass(frozen=True)
+class FirstActionDiagnosis(Diagnosis):
+    """How far a policy's first action moves when the arm's reported pose is corrupted."""
+
+    verdict: Dependence
+    # Of the signed-rank test, where the policy is random and there are starts enough for it.
+    p: float | None
+    # The mean norm of the change at each level. Level 0 asks again with nothing changed.
+    changes: dict[int, Estimate]
+    # Of the first action's six motion values.
+    mean_norm: float
+    starts: int
+
+    @property
+    def findings(self) -> dict[str, Any]:
+        """The verdict, its p, and whether the policy samples its actions."""
+        return {"verdict": self.verdict, "p": self.p, "is_random": self.changes[0].value > 0}
+
+
+def diagnose_first_action(subject: Subject, runner: Runner) -> FirstActionDiagnosis:
     """Find out whether the policy's first action depends on the arm's reported pose."""
     actions = _first_actions(subject, runner)
     # Column 0 is the repeat, and the others are the levels.
     changes = np.linalg.norm(actions[:, 1:] - actions[:, :1], axis=2)
     changes[changes < ROUNDING] = 0.0
-    size = float(np.linalg.norm(actions[:, 0], axis=1).mean())
     # The harshest level alone decides, so that several tests don't add up to a false alarm.
-    verdict, p = judge(changes[:, 0], changes[:, -1])
-    labels = list(subject.labels(ProprioNoise.axis).values())
-    means = [_mean(column) for column in changes.T]
-    rows = [
-        [label, f"{mean.value:.3g} ({mean.low:.3g} to {mean.high:.3g})"]
-        for label, mean in zip(["none (asked again)", *labels[1:]], means, strict=True)
-    ]
-    return Diagnosis(
-        "First action under corrupted state",
+    verdict, p = judge_dependence(changes[:, 0], changes[:, -1])
+    return FirstActionDiagnosis(
         runner.policy.spec.name,
-        findings={"verdict": verdict, "p": p, "is_random": bool(changes[:, 0].any())},
-        reading=[
-            _reading(verdict, p, changes, labels[-1]),
-            f"Over {len(actions)} starts, the first action's six motion values have a mean norm "
-            f"of {size:.3g}.",
-        ],
-        tables=[FindingsTable("Change in the first action", ["Noise", "Mean norm"], rows)],
-        figure=Figure(
-            "Standard deviation of the noise",
-            "Change in the first action",
-            [label.removeprefix("σ ") for label in labels],
-            {"Mean norm": means},
-            is_rate=False,
-        ),
+        subject.plan.manifest.ladders,
+        verdict,
+        p,
+        changes=dict(zip([0, *subject.levels], map(_mean, changes.T), strict=True)),
+        mean_norm=float(np.linalg.norm(actions[:, 0], axis=1).mean()),
+        starts=len(actions),
     )
 
 
-def judge(repeated: np.ndarray, corrupted: np.ndarray) -> tuple[Dependence, float | None]:
+def judge_dependence(
+    repeated: np.ndarray, corrupted: np.ndarray
+) -> tuple[Dependence, float | None]:
     """Return the verdict and its p, from the changes on asking again and on corrupting."""
     if not repeated.any():
         return ("reads" if corrupted.any() else "ignores"), None
@@ -77,7 +83,7 @@ def judge(repeated: np.ndarray, corrupted: np.ndarray) -> tuple[Dependence, floa
 
 
 def _first_actions(subject: Subject, runner: Runner) -> np.ndarray:
-    """By start, then: the clean state, the clean state again, and each level."""
+    """Return each start's actions for the clean state, the clean state again, and each level."""
     starts = subject.keys(runner, NOMINAL)
     conditions = [Condition()] * 2 + [Condition(ProprioNoise.axis, n) for n in subject.levels]
     # A fresh order at each start, so that a server which drifts favours no condition.
@@ -98,18 +104,3 @@ def _mean(values: np.ndarray) -> Estimate:
     mean = float(values.mean())
     reach = float(stats.t.ppf(0.975, len(values) - 1) * stats.sem(values)) if len(values) > 1 else 0
     return Estimate(mean, max(mean - reach, 0.0), mean + reach)
-
-
-def _reading(verdict: Dependence, p: float | None, changes: np.ndarray, harshest: str) -> str:
-    repeated, corrupted = changes[:, 0].mean(), changes[:, -1].mean()
-    if verdict == "ignores":
-        return f"The policy ignores the arm's pose: its first action is the same at {harshest}."
-    figures = f"its first action changes by {corrupted:.3g} at {harshest}"
-    if repeated:
-        figures += f", and by {repeated:.3g} when merely asked again"
-    if p is not None:
-        figures += f" (p = {p:.2g})"
-    if verdict == "reads":
-        return f"The policy reads the arm's pose: {figures}."
-    advice = "More starts would show a smaller effect." if p else "That takes more starts to judge."
-    return f"The policy is random, and is not shown to read the arm's pose: {figures}. {advice}"

@@ -14,8 +14,8 @@ from libero_rig.run.records import Row
 from libero_rig.spec import EpisodeKey
 from libero_rig.suites import LEVELS, NOMINAL
 
-# Success by level, with the nominal rig at level 0.
-Arm = dict[int, TaskRates]
+# The nominal rig is at level 0.
+RatesByLevel = dict[int, TaskRates]
 
 
 @dataclass(frozen=True)
@@ -38,16 +38,12 @@ class Subject:
         """The levels to study, from the mildest."""
         return sorted({int(level) for level in self.selection.levels or LEVELS})
 
-    def labels(self, axis: str) -> dict[int, str]:
-        """Return the size of an axis's fault at level 0 and at each level to study, in words."""
-        return {0: "none"} | {n: self.plan.manifest.ladders.label(axis, n) for n in self.levels}
-
     def keys(self, runner: Runner, axis: str) -> list[EpisodeKey]:
         """Return the episodes of an axis, and the nominal ones."""
         return runner.keys(replace(self.selection, axes=[axis]))
 
 
-def by_level(rows: Sequence[Row]) -> Arm:
+def by_level(rows: Sequence[Row]) -> RatesByLevel:
     """Return the rates of these episodes at each of their levels, from the nominal rig up."""
     rates = rates_by_condition(rows)
     return {condition.level: rates[condition] for condition in sorted(rates, key=lambda c: c.level)}
