@@ -132,25 +132,28 @@ class Manifest:
         return _built_in_digest() if self.ladders is load_ladders() else _digest(self)
 
     def _conditions(self, selection: Selection, suites: list[str]) -> list[tuple[str, int]]:
-        named = [require_name("axis", a, (NOMINAL, *self.ladders.by_axis)) for a in selection.axes]
-        for axis in named:
-            self._require_on_suites(axis, suites)
-        axes = [a for a in self.ladders.by_axis if a in (named or self.ladders.scored_axes)]
+        for axis in selection.axes:
+            self._require_axis(axis, suites)
+        named = selection.axes or self.ladders.scored_axes
+        axes = [axis for axis in self.ladders.by_axis if axis in named]
         # Level 0 is the nominal rig, which always runs.
         levels = {require_index("level", n, range(LEVELS.stop)) for n in selection.levels or LEVELS}
         return [(NOMINAL, 0), *((a, level) for a in axes for level in LEVELS if level in levels)]
 
     def _faults(self, suite: str, axis: str, level: int, direction: int) -> tuple[Fault, ...]:
-        require_name("axis", axis, (NOMINAL, *self.ladders.by_axis))
-        self._require_on_suites(axis, [suite])
+        self._require_axis(axis, [suite])
         if axis != NOMINAL:
             return (self.ladders.fault(axis, level, direction),)
         if level != 0:
             raise InputError(f"The nominal rig has no level {level}. Name an axis, or use level 0.")
         return ()
 
-    def _require_on_suites(self, axis: str, suites: Sequence[str]) -> None:
-        if axis != NOMINAL:
+    def _require_axis(self, axis: str, suites: Sequence[str]) -> None:
+        if str(axis) in self.ladders.faults and axis not in self.ladders.by_axis:
+            raise InputError(
+                f"{axis} has no levels. Give its size in a file as `rig`, or five as `ladders`."
+            )
+        if require_name("axis", axis, (NOMINAL, *self.ladders.by_axis)) != NOMINAL:
             self.ladders.faults[axis].require_any_of(suites)
 
 

@@ -94,3 +94,8 @@ def test_a_bad_ladder_gets_one_line(tmp_path, text, message):
     with pytest.raises(InputError, match=message) as caught:
         load_ladders(tmp_path / "bad.toml")
     assert "\n" not in str(caught.value)
+
+
+def test_a_fault_without_levels_says_how_to_run_it():
+    with pytest.raises(InputError, match=r"camera_shift has no levels.*`rig`"):
+        Manifest().keys(Selection(axes=["camera_shift"]))
