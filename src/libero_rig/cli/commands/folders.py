@@ -47,7 +47,7 @@ def replay(
         str | None,
         episodes_option(
             metavar="NAME",
-            help="Only this rig or experiment, as in the variant column of `libero-rig export`.",
+            help="Only the rig of this name, or this variant of `libero-rig export`.",
         ),
     ] = None,
     failure: Annotated[
@@ -115,7 +115,7 @@ def replay(
                 write_all([(out if is_one else out / shows.file_name(row.key), shown.video)])
     if is_one:
         (row,) = rows
-        outcome = f"a {row.outcome}" + f" ({row.failure})" * bool(row.failure)
+        outcome = f"a {row.outcome}" + f" ({row.failure.replace('_', ' ')})" * bool(row.failure)
         outcome = "what the stored actions do here" if row.key in doubts else outcome
         tell(f"Wrote {out}: {outcome} on {row.key}.")
     else:
@@ -205,50 +205,17 @@ def verify(
     Example:
         libero-rig verify runs/first --episodes 20
     """
+    from libero_rig.report.verification import objection, verification_summary
     from libero_rig.run.folder import RunFolder
-    from libero_rig.studies.verification.assessment import Assessment, describe_scope, without_score
-    from libero_rig.studies.verification.verify import stated_settings, verify
+    from libero_rig.studies.verification.assessment import Assessment, without_score
+    from libero_rig.studies.verification.verify import verify
 
     run, found = RunFolder(folder), Assessment()
     for row, finding in verify(run, workers=workers, sample=sample):
         found.add(row, finding)
         if not finding.confirmed:
             show(f"{row.key}: {finding.verdict}: {finding.reason.rstrip('.')}.")
-    for line in describe_scope(run, stated_settings(run)):
-        show(line)
-
-    counts, total = found.verdicts, sum(row.scored for row in run.rows())
-    confirmed = counts["exact"] + counts["reproduced"]
-    summary = f"Confirmed {confirmed:,} of {total:,} episodes: {counts['exact']:,} bit for bit"
-    if counts["reproduced"]:
-        summary += f", {counts['reproduced']:,} with other rounding"
-    show(f"{summary}.")
-    if unchecked := total - counts.total():
-        show(f"{unchecked:,} were outside the sample, and nothing is shown of them.")
-    if found.own and confirmed < counts.total():
-        stored, least, most = found.success_bounds
-        show(
-            f"The benchmark's episodes that were simulated claim {stored:.1%} success. Without "
-            f"trusting the unconfirmed ones, it is {least:.1%} to {most:.1%}."
-        )
-    if missing := without_score(run):
-        show(f"The run is not complete: {len(missing):,} have no score. The first is {missing[0]}.")
-
-    if counts["mismatch"]:
-        raise RigError(
-            f"{counts['mismatch']:,} of {counts.total():,} episodes are not what their actions "
-            "give, as named above. Don't rely on this folder's score."
-        )
-    if found.too_many_unreproduced:
-        raise RigError(
-            f"{found.out_of_reach:,} of the {found.moved:,} episodes that round otherwise here "
-            "claim an outcome that no try reached, which is more than honest runs show. Rely on "
-            "this folder's score only if it verifies on the kind of machine that made it."
-        )
-    if not confirmed:
-        raise RigError("No episode was confirmed. Verify more, or on the machine that made them.")
-    if missing:
-        raise RigError(
-            "Episodes with no score could be failures, so this folder's score is not confirmed. "
-            "Finish the run or merge its shards, then verify again."
-        )
+    missing = without_score(run)
+    show(*verification_summary(run, found, missing))
+    if reason := objection(found, missing):
+        raise RigError(reason)

@@ -1,16 +1,14 @@
 """What the findings on a folder's episodes, and the episodes that it lacks, leave of its score."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from scipy.special import bdtrc
 
 from libero_rig.conditions import Condition
-from libero_rig.faults import load_ladders
 from libero_rig.run.folder import RunFolder
 from libero_rig.run.records import Row, key_columns
-from libero_rig.spec import EpisodeKey, Settings
+from libero_rig.spec import EpisodeKey
 from libero_rig.studies.verification.reproduce import Finding
 from libero_rig.suites import Suite
 
@@ -46,6 +44,11 @@ class Assessment:
         return stored / count, own[True, True] / count, 1 - own[False, True] / count
 
     @property
+    def confirmed(self) -> int:
+        """How many episodes reached their stored outcome here."""
+        return self.verdicts["exact"] + self.verdicts["reproduced"]
+
+    @property
     def moved(self) -> int:
         """How many episodes rounding has moved. Exact ones earn no allowance for others."""
         return self.verdicts["reproduced"] + self.verdicts["unreproduced"]
@@ -77,26 +80,3 @@ def without_score(folder: RunFolder) -> list[EpisodeKey]:
     due = {key.under(part) for key in due for part in key.condition.group()}
     due |= {row.key for row in rows}
     return sorted(due - {row.key for row in rows if row.scored}, key=key_columns)
-
-
-def describe_scope(folder: RunFolder, settings: Settings) -> Iterator[str]:
-    """Say which episodes a folder's score is of, and how they depart from the benchmark's."""
-    if cells := Counter((row.key.task_id, row.key.condition) for row in folder.scored()):
-        tasks, conditions = map(set, zip(*cells, strict=True))
-        starts = " to ".join(map(str, sorted({min(cells.values()), max(cells.values())})))
-        yield f"Tasks: {len(tasks)}. Conditions: {len(conditions)}. Starts of each: {starts}."
-    if retried := sum(row.tries > 1 for row in folder.scored()):
-        yield f"{retried:,} were scored after a try that ended in an error or was withdrawn."
-    standard, ladders = Settings(), load_ladders().table
-    departures = [
-        f"{name} is {getattr(settings, name):g}"
-        for name in ("max_seconds", "settle_steps", "settle_gripper")
-        if getattr(settings, name) != getattr(standard, name)
-    ]
-    departures += [f"the collider is {settings.collider}"] * (
-        settings.collider != standard.collider
-    )
-    own = folder.provenance.ladders
-    departures += [f"{a} has its own ladder" for a in ladders if own.get(a) != ladders[a]]
-    if departures:
-        yield f"These are not the benchmark's conditions: {', '.join(departures)}."
