@@ -1,8 +1,19 @@
-"""Find out which hardware and setup faults a vision-language-action policy survives.
+"""Find out which hardware and setup faults a robot policy survives.
 
-`evaluate` runs a policy and returns its `Outcomes`, which `Report.of` and `analysis` take. `make`
-builds one task as a Gymnasium environment, and `make_vec` builds many to train in. A subclass of
-`Fault` adds a fault of your own.
+A policy plays LIBERO's tasks while the rig changes: the robot, its cameras and its table. An axis
+is one kind of fault, a level is its severity from 1 to 5, and the nominal rig has no fault. A start
+is one of a task's 50 initial states.
+
+    evaluate        scores a policy, and returns its episodes as `Outcomes`
+    read_outcomes   reads `Outcomes` from run folders and other results
+    Report.of       says which faults break a policy; `analysis` has the statistics alone
+    make, make_vec  build a Gymnasium environment with faults, or many to train in
+    RunFolder       reads a run's stored actions
+    Fault           is the base class for a fault of your own
+
+Example:
+    results = libero_rig.evaluate("baseline", suite="libero_object", task=0, starts=2)
+    pathlib.Path("report.html").write_text(libero_rig.Report.of(results).html(), encoding="utf-8")
 """
 
 import importlib
@@ -15,7 +26,7 @@ if TYPE_CHECKING:
     from libero_rig import analysis
     from libero_rig.analysis import Estimate, Method
     from libero_rig.env import make
-    from libero_rig.execution.benchmark import evaluate
+    from libero_rig.execution.evaluate import evaluate
     from libero_rig.faults import Fault
     from libero_rig.outcomes import Outcomes
     from libero_rig.outcomes.sources import read_outcomes
@@ -49,7 +60,7 @@ _HOMES = {
     "Outcomes": "outcomes",
     "Report": "report",
     "RunFolder": "run.folder",
-    "evaluate": "execution.benchmark",
+    "evaluate": "execution.evaluate",
     "make": "env",
     "make_vec": "vector",
     "read_outcomes": "outcomes.sources",
@@ -57,6 +68,10 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        from importlib.metadata import version
+
+        return version("libero-rig")
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     home = importlib.import_module(f"{__name__}.{_HOMES[name]}")

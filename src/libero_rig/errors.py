@@ -9,7 +9,7 @@ MAX_COUNT = 100_000
 
 
 class RigError(Exception):
-    """A problem that the user can act on. Its message is one line: the cause, then the fix."""
+    """The base of libero-rig's own errors. Its message is one line: the cause, then the fix."""
 
 
 class InputError(RigError, ValueError):
@@ -45,6 +45,13 @@ def require_index(kind: str, value: object, allowed: range) -> int:
     raise InputError(
         f"There is no {kind} {value!r:.80}. Give a whole number from {allowed[0]} to {allowed[-1]}."
     )
+
+
+def require_type(kind: type | tuple[type, ...], wanted: str, /, **values: object) -> None:
+    """Raise, naming the parameter, unless each value is of this kind or was not given."""
+    for parameter, value in values.items():
+        if value is not None and not isinstance(value, kind):
+            raise InputError(f"`{parameter}` can't be {value!r:.80}. Give {wanted}.")
 
 
 def require_count(parameter: str, value: int | None) -> int | None:

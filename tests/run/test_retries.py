@@ -136,7 +136,7 @@ def test_no_argument_is_stored_or_shown(tmp_path, monkeypatch):
     assert done.returncode == 1 and "401 for" in done.stderr
     refused = call("run", "mine.py:act", out="run", arg=["note=another-s3cr3t"], **SMALL)
     report = Report.of("run")
-    kept = Path(re.search(r"traceback is in (\S+)\.", done.stderr)[1])
+    kept = Path(re.search(r"Details are in (\S+)\.", done.stderr)[1])
     texts = [
         done.stdout,
         done.stderr,

@@ -32,7 +32,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     try:
         sys.exit(app(words, prog_name="libero-rig", standalone_mode=False))
     except (RigError, OSError) as error:
-        tell(f"error: {with_options(one_line(error, 2000), words[0])}{_keep_traceback(error)}")
+        tell(f"error: {with_options(one_line(error, 2000), words[0])}{_keep_details(error)}")
         sys.exit(ERROR_STATUS)
     except TyperException as error:
         cause = one_line(error.format_message()).rstrip(".")
@@ -40,12 +40,12 @@ def main(arguments: Sequence[str] | None = None) -> None:
         sys.exit(USAGE_STATUS)
 
 
-def _keep_traceback(error: Exception) -> str:
-    """Write the traceback of the user's own code, if the error has one, and say where it is."""
+def _keep_details(error: Exception) -> str:
+    """Write what the error has of the user's traceback or script's output, and say where it is."""
     if not (notes := getattr(error, "__notes__", None)):
         return ""
     with tempfile.NamedTemporaryFile(
-        "w", prefix="libero-rig-", suffix=".txt", delete=False
+        "w", encoding="utf-8", errors="replace", prefix="libero-rig-", suffix=".txt", delete=False
     ) as file:
         file.write("\n".join(notes))
-    return f" The traceback is in {file.name}."
+    return f" Details are in {file.name}."

@@ -10,6 +10,7 @@ from typing import Annotated, Any
 
 import typer
 
+import libero_rig
 from libero_rig._support.progress import logged_throughout
 from libero_rig.cli.commands import (
     check,
@@ -93,9 +94,7 @@ def _stoppable(*, resumes: bool) -> Iterator[None]:
 
 def _show_version(is_asked: bool) -> None:
     if is_asked:
-        from importlib.metadata import version
-
-        print(f"libero-rig {version('libero-rig')}")
+        print(f"libero-rig {libero_rig.__version__}")
         raise typer.Exit
 
 

@@ -28,7 +28,7 @@ def with_options(message: str, running: str) -> str:
     flags |= _flags(commands["run"]) | _flags(commands.get(running, commands["run"]))
 
     def option(match: re.Match[str]) -> str:
-        name, value = match.groups()
+        name, value = match[1], None if match[2] == "True" else match[2]
         return " ".join(filter(None, [flags[name], value])) if name in flags else match[0]
 
     return _PARAMETER.sub(option, message)

@@ -62,13 +62,15 @@ class RunTime(NamedTuple):
     batched_s: float
 
 
-def probe_all(policy: Policy, suites: Sequence[str], settings: Settings) -> Iterator[Probe]:
+def probe_all(
+    policy: Policy, suites: Sequence[str], settings: Settings, seed: int
+) -> Iterator[Probe]:
     """Yield one probe of each server that these suites use, or of the policy itself."""
     uses = {one.spec.address: (one, s) for s in reversed(suites) for one in policy.each_server(s)}
     for alone, suite in reversed(uses.values()):
         # A hosted model's address means nothing to the user.
         where = alone.spec.address if alone.spec.notes.get("servers") else alone.spec.name
-        yield _probe(alone, Probe(where, suite), settings)
+        yield _probe(alone, Probe(where, suite), settings, seed)
 
 
 def estimate(
@@ -123,15 +125,15 @@ def picture_of(shown: Mapping[str, Any]) -> Image.Image | None:
     return picture
 
 
-def _probe(policy: Policy, probe: Probe, settings: Settings) -> Probe:
+def _probe(policy: Policy, probe: Probe, settings: Settings, seed: int) -> Probe:
     spec, settings = policy.spec, policy.spec.settings(settings)
     episode = Episode(Manifest().spec(EpisodeKey(probe.suite, 0, NOMINAL, 0, 0), settings))
     probe.shown = policy.shown(episode.observe())
     if spec.is_python:
         tasks = [(probe.suite, task) for task in KNOWN_SUITES[probe.suite].tasks[:2]]
-        Examiner(policy, settings, seed=0).make(Visit(probe.suite, 0, settings, 0, tasks, {}))
+        Examiner(policy, settings, seed).make(Visit(probe.suite, 0, settings, 0, tasks, {}))
     began = time.perf_counter()
-    with begin(policy, episode) as actor:
+    with begin(policy, episode, seed) as actor:
         probe.begin_s, enough = time.perf_counter() - began, MAX_QUERIES
         # A server's frames are drawn first, so that they don't count as its time.
         observe = (lambda: dict(episode.observe())) if spec.is_served else episode.observe

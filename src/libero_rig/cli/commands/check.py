@@ -62,7 +62,7 @@ def check(
             by_default(policy_spec.suites)[: 1 if policy_spec.single_suite else None]
         )
         policy_spec.require_suites(chosen)
-        probes = list(probe_all(source, chosen, settings))
+        probes = list(probe_all(source, chosen, settings, plan.seed))
     _show_request(probes[0].shown, picture)
     _show_replies(probes, absolute=policy_spec.absolute)
     _show_latency(max(probe.query_s for probe in probes))
