@@ -5,9 +5,9 @@ from typing import Protocol
 
 from libero_rig._support.text import one_line
 from libero_rig.policies.base import PolicyError, PolicySpec
-from libero_rig.policies.fingerprint import Answers
+from libero_rig.policies.fingerprint import MAX_ANSWERS, Answers
 from libero_rig.run.folder import RunFolder
-from libero_rig.run.records import Fingerprint
+from libero_rig.run.records import Answer, Fingerprint
 from libero_rig.spec import EpisodeKey
 
 
@@ -48,3 +48,8 @@ class Asker(Protocol):
     def cause_of(self, error: PolicyError) -> str:
         """Return an error's cause in one line."""
         return one_line(error)
+
+
+def as_stored(answers: Answers) -> list[Answer]:
+    """Return the first few answers to each question, as a fingerprint holds them."""
+    return [Answer(*q, given.tolist()) for q in answers for given in answers[q][:MAX_ANSWERS]]

@@ -57,6 +57,11 @@ class Attempt(NamedTuple):
     is_last: bool
 
 
+def failures_after(failures: int, notes: Sequence[Any]) -> int:
+    """Count one more error toward `TRIES`. A try that made progress begins the count anew."""
+    return 1 if notes else failures + 1
+
+
 @dataclass(eq=False)
 class _Batch:
     function: bytes
@@ -140,7 +145,7 @@ class Executor:
                 ended, batch.ended = batch.ended, []
                 attempts, retries = [], []
                 for task, result, error in ended:
-                    failures = 1 if task.notes else task.failures + 1
+                    failures = failures_after(task.failures, task.notes)
                     is_last = not error or failures == TRIES
                     attempts.append(Attempt(task.ticket, result, error, task.notes, is_last))
                     retries += [] if is_last else [(task.ticket, failures)]

@@ -38,7 +38,12 @@ class GuardedFolder:
         held: ExitStack,
     ) -> None:
         """Examine the policy on the tasks of these episodes, and open the folder or refuse it."""
-        self._path, self._plan, self._asker, self._spec = path, plan, asker, asker.spec
+        self._path, self._plan, self._asker, self._spec = (
+            path,
+            plan,
+            asker,
+            asker.spec,
+        )
         self._fingerprint, self._is_examined = asker.stated(), self._spec.is_built_in
         self._sessions: list[Session] = []
         self._overruled = ""

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 from libero_rig._support.plain import as_plain
 from libero_rig.errors import InputError
-from libero_rig.execution.asker import Asker
+from libero_rig.execution.asker import Asker, as_stored
 from libero_rig.execution.player import Alter, Player
 from libero_rig.execution.policy_workers import PolicyWorkers
 from libero_rig.policies.base import Policy, PolicyError, PolicySpec
 from libero_rig.policies.examination import Visit, VisitResult, questions_on
-from libero_rig.policies.fingerprint import MAX_ANSWERS, Answers, Contents, changed_contents
+from libero_rig.policies.fingerprint import Answers, Contents, changed_contents
 from libero_rig.run.agreement import OTHER_ANSWERS, Evidence, question_of
 from libero_rig.run.folder import RunFolder
 from libero_rig.run.records import Answer, Fingerprint
@@ -25,7 +25,7 @@ SHORT_RUN_EPISODES = 16
 
 
 @dataclass(frozen=True)
-class Identifier(Asker):
+class WorkerAsker(Asker):
     """Questions a policy on its workers."""
 
     workers: PolicyWorkers
@@ -78,12 +78,12 @@ class Identifier(Asker):
                     f"Server {visit.server + 1} of {visit.suite} holds another checkpoint than the "
                     f"first: its {change}. Start them with the same one, or give each its own run."
                 )
-            contents = Contents(found.files | contents.files, found.values | contents.values)
+            contents = contents.with_rest_of(found)
             differs |= findings.differs
             if not visit.server:
                 own = {q: given for q, given in findings.answers.items() if q.suite == visit.suite}
                 known.setdefault(visit.suite, own)
-                answers += [Answer(*q, a.tolist()) for q in own for a in own[q][:MAX_ANSWERS]]
+                answers += as_stored(own)
         return Fingerprint(stated.identity, *contents, answers), differs
 
     def answers_differ(self, known: Mapping[str, Answers]) -> bool:

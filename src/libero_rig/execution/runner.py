@@ -11,7 +11,7 @@ import numpy as np
 from libero_rig.errors import InputError
 from libero_rig.execution.base_runner import BaseRunner, TurnFor
 from libero_rig.execution.executor import Attempt, Executor
-from libero_rig.execution.identity import Identifier
+from libero_rig.execution.identity import WorkerAsker
 from libero_rig.execution.plan import Plan
 from libero_rig.execution.player import Alter, Player, Turn
 from libero_rig.execution.policy_workers import PolicyWorkers
@@ -48,7 +48,7 @@ class Runner(BaseRunner):
         self.policy = alter(workers.policy) if alter else workers.policy
         self._workers, self._alter = workers, alter
         settings = self.policy.spec.settings(plan.settings)
-        asker = Identifier(workers, self.policy, alter, settings, plan.seed)
+        asker = WorkerAsker(workers, self.policy, alter, settings, plan.seed)
         super().__init__(asker, plan, folder, held)
 
     def altered(self, alter: Alter, folder: Path) -> "Runner":

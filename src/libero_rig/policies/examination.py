@@ -24,6 +24,7 @@ from libero_rig.policies.fingerprint import (
     agree,
     depend_on_order,
     differ,
+    repeats,
 )
 from libero_rig.policies.launcher.generators import LOADING_SEED
 from libero_rig.policies.play import episode_seed, query
@@ -45,6 +46,11 @@ MAX_FAILURES, FAILING_S = 6, 30.0
 def questions_on(task: TaskId) -> list[Question]:
     """Return the questions that every run of this task has answers to."""
     return [Question(*task, start) for start in range(FEW)]
+
+
+def question_seed(seed: int, question: Question, repeat: int = 0) -> int:
+    """Return the seed of the question's episode in a run, and another for each repeat."""
+    return (episode_seed(seed, *question) + repeat * 1_000_003) % 2**31
 
 
 class Visit(NamedTuple):
@@ -153,10 +159,7 @@ class Examiner:
     def _differs_from(self, known: Answers) -> bool:
         """Say whether the policy is shown not to be the one that gave these answers."""
         absolute, questions = self._settings.absolute, list(known)[:MAX_QUESTIONS]
-        if all(
-            any(agree(answer, earlier, absolute=absolute) for earlier in known[question])
-            for question, (answer,) in self._sample_in_batches(questions[:FEW], 1).items()
-        ):
+        if repeats(known, self._sample_in_batches(questions[:FEW], 1), absolute=absolute):
             return False
         count = -(-MORE_QUERIES // len(questions))
         # A second, larger sample has to bear the first out. Only a refusal costs that much.
@@ -212,8 +215,8 @@ class Examiner:
         if not _same(alone, self._ask(one)):
             return False
         with (
-            self._begin(one, self._seed_of(one)) as first,
-            self._begin(other, self._seed_of(other)) as second,
+            self._begin(one, question_seed(self._seed, one)) as first,
+            self._begin(other, question_seed(self._seed, other)) as second,
         ):
             self._query(second, other)
             if not _same(alone, self._query(first, one)):
@@ -225,7 +228,7 @@ class Examiner:
         began, failures = time.monotonic(), 0
         while True:
             try:
-                with self._begin(question, self._seed_of(question, repeat)) as actor:
+                with self._begin(question, question_seed(self._seed, question, repeat)) as actor:
                     return self._query(actor, question)
             except PolicyError:
                 failures, self._has_failed = failures + 1, True
@@ -234,9 +237,6 @@ class Examiner:
 
     def _query(self, actor: Actor, question: Question) -> np.ndarray:
         return query(actor, self._observation(question), self._policy.spec)[:MAX_ROWS]
-
-    def _seed_of(self, question: Question, repeat: int = 0) -> int:
-        return (episode_seed(self._seed, *question) + repeat * 1_000_003) % 2**31
 
     def _begin(self, question: Question, seed: int) -> closing[Actor]:
         instruction = self._observation(question)["instruction"]

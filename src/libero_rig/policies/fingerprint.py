@@ -34,6 +34,10 @@ class Contents(NamedTuple):
         prefix = scope and f"{scope}/"
         return Contents(*({prefix + name: part[name] for name in part} for part in self))  # type: ignore[arg-type]
 
+    def with_rest_of(self, other: "Contents") -> "Contents":
+        """Return these, and the other's files and values that these lack."""
+        return Contents(other.files | self.files, other.values | self.values)
+
 
 def changed_contents(old: Contents, new: Contents) -> str | None:
     """Name a file or a value that the policy had and that is another now, in words after "its"."""
@@ -81,6 +85,15 @@ Answers = Mapping[Question, Sequence[np.ndarray]]
 def agree(one: np.ndarray, other: np.ndarray, *, absolute: bool) -> bool:
     """Say whether the two answers differ by no more than rounding, over the rows that both have."""
     return _gap(*_in_roundings([one, other], absolute)) <= 1
+
+
+def repeats(known: Answers, given: Answers, *, absolute: bool) -> bool:
+    """Say whether the first answer to each shared question is a known one, but for rounding."""
+    shared = given.keys() & known.keys()
+    return bool(shared) and all(
+        any(agree(given[question][0], answer, absolute=absolute) for answer in known[question])
+        for question in shared
+    )
 
 
 def differ(first: Answers, second: Answers, *, absolute: bool) -> bool:

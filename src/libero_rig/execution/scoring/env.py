@@ -10,6 +10,7 @@ from libero_rig.errors import InputError, RigError
 from libero_rig.execution.player import NOTE_EVERY_S, Recording, Turn
 from libero_rig.manifest import Manifest
 from libero_rig.policies.fingerprint import MAX_ROWS, Question, agree
+from libero_rig.policies.launcher.generators import acting_seed
 from libero_rig.policies.play import Effort
 from libero_rig.run.records import Record
 from libero_rig.scripts.channel import ask
@@ -110,8 +111,8 @@ class ScoredEnv(ScriptEnv):
         else:
             self._show(start or 0)
             self._steps_to_done = order.question_steps or 1
-        # What `Model` seeds the generators with, so that a script samples as its policy in `run`.
-        self.script_seed = None if order.seed is None else order.seed ^ 1
+        # So that a script samples as its policy would under `run`.
+        self.script_seed = None if order.seed is None else acting_seed(order.seed)
 
     def step(self, action: np.ndarray, absolute: bool) -> None:
         self._policy_s += time.perf_counter() - self._replied

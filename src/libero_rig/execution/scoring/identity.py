@@ -8,22 +8,21 @@ import numpy as np
 
 from libero_rig._support.progress import status
 from libero_rig.errors import InputError
-from libero_rig.execution.asker import Asker
+from libero_rig.execution.asker import Asker, as_stored
 from libero_rig.execution.plan import Plan
 from libero_rig.execution.scoring.copies import Copies
 from libero_rig.execution.scoring.questioning import Questioning
 from libero_rig.execution.scoring.script import Script, Told
 from libero_rig.policies.base import PolicySpec
 from libero_rig.policies.fingerprint import (
-    MAX_ANSWERS,
     MAX_QUESTIONS,
     MIN_PAIRS,
     Answers,
     Contents,
     Question,
-    agree,
     changed_contents,
     differ,
+    repeats,
 )
 from libero_rig.run.agreement import OTHER_ANSWERS, Evidence
 from libero_rig.run.folder import RunFolder
@@ -35,7 +34,7 @@ from libero_rig.suites import NOMINAL_HZ, SUITES
 CHECK_SPACING = 20
 
 
-class ScriptIdentifier(Asker):
+class ScriptAsker(Asker):
     """Questions a script, which gives one answer to each question for each launch."""
 
     def __init__(self, script: Script, plan: Plan, copies: Copies) -> None:
@@ -88,8 +87,8 @@ class ScriptIdentifier(Asker):
                 self._launch(suite, [n for n in numbers if (suite, n) not in self._made])
                 differs = differs or self._differs_from(known.get(suite, {}), suite, numbers[0])
                 contents, own = self._first_copys(suite, numbers)
-                found = Contents(found.files | contents.files, found.values | contents.values)
-                answers += [Answer(*q, a.tolist()) for q in own for a in own[q][:MAX_ANSWERS]]
+                found = contents.with_rest_of(found)
+                answers += as_stored(own)
         finally:
             self._end_examination()
         return Fingerprint(dict(self.spec.identity), *found, answers), differs
@@ -123,14 +122,10 @@ class ScriptIdentifier(Asker):
         if not known:
             return False
         first, absolute = self._answers(suite, number, 1, known), self.spec.absolute
-        shared = first.keys() & known.keys()
-        if shared and all(
-            any(agree(first[q][0], earlier, absolute=absolute) for earlier in known[q])
-            for q in shared
-        ):
+        if repeats(known, first, absolute=absolute):
             return False
         # Enough launches to learn how it samples, and as many again to bear a refusal out.
-        count = max(3, 1 + -(-MIN_PAIRS // len(shared or known)))
+        count = max(3, 1 + -(-MIN_PAIRS // len(first.keys() & known.keys() or known)))
         samples = (self._answers(suite, number, n, known) for n in (count, 2 * count))
         return all(differ(known, sample, absolute=absolute) for sample in samples)
 

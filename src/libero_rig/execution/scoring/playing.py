@@ -9,7 +9,7 @@ import numpy as np
 
 from libero_rig.errors import RigError
 from libero_rig.execution.base_runner import CapError
-from libero_rig.execution.executor import TRIES, Attempt
+from libero_rig.execution.executor import TRIES, Attempt, failures_after
 from libero_rig.execution.player import Turn
 from libero_rig.execution.scoring.env import Acted, Ended, Order
 from libero_rig.execution.scoring.launch import Launch
@@ -93,7 +93,7 @@ class Playing(Launch):
                 continue
             turn, notes = self._turns[ended.question], self._new_actions[ended.question]
             self._turns[ended.question] = turn._replace(earlier=np.vstack([turn.earlier, *notes]))
-            self._failures[turn.spec.key] = 1 if notes else self._failures[turn.spec.key] + 1
+            self._failures[turn.spec.key] = failures_after(self._failures[turn.spec.key], notes)
             error = self._why_left(ended, turn, complaint)
             is_last = isinstance(error, CapError) or self._failures[turn.spec.key] >= TRIES
             self._finish(ended.question, None, error, is_last)

@@ -9,9 +9,8 @@ from libero_rig.execution.scoring.env import Ended, Order
 from libero_rig.execution.scoring.launch import Launch
 from libero_rig.execution.scoring.output import complaint_in
 from libero_rig.execution.scoring.script import Script, Told
-from libero_rig.policies.examination import FEW
+from libero_rig.policies.examination import FEW, question_seed
 from libero_rig.policies.fingerprint import MAX_QUESTIONS, MAX_ROWS, Question
-from libero_rig.policies.play import episode_seed
 from libero_rig.spec import Settings
 
 
@@ -44,8 +43,7 @@ class Questioning(Launch):
         self.settings = self.settings or settings
         # A generator that we can't seed is then at another place in each repeat, as in a new run.
         steps = MAX_ROWS * (1 + self._repeat % 3)
-        seed = (episode_seed(self._seed, *question) + self._repeat * 1_000_003) % 2**31
-        return Order(seed, question_steps=steps)
+        return Order(question_seed(self._seed, question, self._repeat), question_steps=steps)
 
     def on_ended(self, message: Ended) -> None:
         if isinstance(message.result, np.ndarray) and self.settings:

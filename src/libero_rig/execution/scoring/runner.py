@@ -14,7 +14,7 @@ from libero_rig.execution.executor import TRIES, Attempt
 from libero_rig.execution.plan import Plan
 from libero_rig.execution.player import Turn, fill_cache
 from libero_rig.execution.scoring.copies import Copies
-from libero_rig.execution.scoring.identity import ScriptIdentifier
+from libero_rig.execution.scoring.identity import ScriptAsker
 from libero_rig.execution.scoring.playing import Playing
 from libero_rig.execution.scoring.script import Script, Told
 from libero_rig.faults.base import steps_per_second
@@ -35,15 +35,13 @@ def opened_script(script: Script, plan: Plan) -> Iterator["ScriptRunner"]:
     with ExitStack() as folders, Copies(plan) as copies:
         # A slip in the command should show before a model is loaded.
         existing_run(Path(plan.out))
-        yield ScriptRunner(ScriptIdentifier(script, plan, copies), copies, plan, folders)
+        yield ScriptRunner(ScriptAsker(script, plan, copies), copies, plan, folders)
 
 
 class ScriptRunner(BaseRunner):
     """Adds one script's episodes to one folder."""
 
-    def __init__(
-        self, asker: ScriptIdentifier, copies: Copies, plan: Plan, held: ExitStack
-    ) -> None:
+    def __init__(self, asker: ScriptAsker, copies: Copies, plan: Plan, held: ExitStack) -> None:
         super().__init__(asker, plan, Path(plan.out or ""), held)
         self._script, self._copies = asker.script, copies
         self._failures: Counter[EpisodeKey] = Counter()

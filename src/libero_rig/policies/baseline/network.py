@@ -30,7 +30,7 @@ class Operations(NamedTuple):
     look_up: Callable[[Array, Array], Array]
 
 
-class Layout(NamedTuple):
+class NetworkLayout(NamedTuple):
     """The sizes that all networks of one format share."""
 
     width: int
@@ -54,7 +54,7 @@ class Prediction(NamedTuple):
 class Architecture(NamedTuple):
     """A network's layout, with the inputs that it has and the kind of motion that it predicts."""
 
-    layout: Layout
+    layout: NetworkLayout
     cameras: tuple[str, ...]
     reads_state: bool
     instructions: int

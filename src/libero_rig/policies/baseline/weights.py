@@ -15,8 +15,8 @@ from libero_rig.suites import CAMERAS, KNOWN_SUITES
 
 FORMAT = 2
 LAYOUTS = {
-    1: network.Layout(width=384, blocks=3, guided=(), chunk_steps=5, grip_size=1),
-    2: network.Layout(width=512, blocks=4, guided=(1, 2), chunk_steps=20, grip_size=3),
+    1: network.NetworkLayout(width=384, blocks=3, guided=(), chunk_steps=5, grip_size=1),
+    2: network.NetworkLayout(width=512, blocks=4, guided=(1, 2), chunk_steps=20, grip_size=3),
 }
 # The numbers that a network predicts for the hand's motion in one action.
 DELTA_SIZE, POSE_SIZE = 6, 9

@@ -29,6 +29,11 @@ def seed_global_generators(seed: int) -> None:
         sys.modules["torch"].manual_seed(seed)
 
 
+def acting_seed(seed: int) -> int:
+    """Return the global seed for an episode's queries, which must not repeat a constructor's."""
+    return seed ^ 1
+
+
 def seed_held_generators(generators: list[Any], seed: int) -> None:
     """Seed a policy's own generators, each apart from the others and from the global ones."""
     for index, generator in enumerate(generators):

@@ -16,6 +16,7 @@ from libero_rig.policies.launcher.batching import Batcher
 from libero_rig.policies.launcher.files import FileLog
 from libero_rig.policies.launcher.generators import (
     LOADING_SEED,
+    acting_seed,
     generators_among,
     save_generators,
     seed_global_generators,
@@ -61,7 +62,7 @@ class Model:
         # A function's attributes are not on the partial that gives it its arguments.
         self._function: Any = target if inspect.isroutine(target) else None
         self.declared = declarations(self._function or policy)
-        self.batch_size = getattr(policy, "batch_size", BATCH_SIZE) if self._batched else 1
+        self.batch_size = _batch_size_of(policy) if self._batched else 1
         self._build = bound if inspect.isclass(target) and not self._batched else None
         # Whether an episode needs an instance to itself.
         self.stateful = self._resets or self._build is not None
@@ -142,8 +143,7 @@ class Model:
             reset(**_if_taken(reset, "seed", rollout.seed))
 
     def _seed(self, rollout: Rollout) -> None:
-        # Not the constructor's seed again, or a first draw would repeat the constructor's.
-        seed_global_generators(rollout.seed ^ 1)
+        seed_global_generators(acting_seed(rollout.seed))
         rollout.generators = rollout.generators or self._generators
         seed_held_generators(rollout.generators, rollout.seed)
 
@@ -176,6 +176,13 @@ class Model:
                 last.restore_generators = save_generators(last.generators)
             if rollout.restore_generators:
                 rollout.restore_generators()
+
+
+def _batch_size_of(policy: Any) -> int:
+    size = getattr(policy, "batch_size", BATCH_SIZE)
+    if not isinstance(size, (int, np.integer)) or size < 1:
+        raise UsageError(f"The policy's batch_size can't be {size!r}. Give a whole number from 1.")
+    return int(size)
 
 
 def _query_seed(rollout: Rollout) -> int:

@@ -3,14 +3,12 @@
 import os
 from urllib.parse import SplitResult, unquote
 
-from libero_rig._support.text import masked
+from libero_rig._support.text import MIN_TOKEN_LENGTH, masked
 from libero_rig.errors import InputError
 
 KEY_VARIABLE = "LIBERO_RIG_API_KEY"
 # A shorter part of a path is a word such as "v1" or "act", and is masked only with the whole path.
-MIN_TOKEN_LENGTH = 6
-# This much of a secret's start is masked too.
-TELLING_LENGTH = 8
+MIN_PART_LENGTH = 6
 DEFAULT_PORTS = {"ws": 80, "http": 80, "wss": 443, "https": 443, "tcp": 5555}
 
 
@@ -46,10 +44,10 @@ def authorization(scheme: str) -> dict[str, str]:
 def without_secrets(text: str, url: ServerUrl) -> str:
     """Return a server's words without the API key, the URL's path or a token from that path."""
     paths = [url.path, unquote(url.path)]
-    tokens = [part for path in paths for part in path.split("/") if len(part) >= MIN_TOKEN_LENGTH]
+    tokens = [part for path in paths for part in path.split("/") if len(part) >= MIN_PART_LENGTH]
     secrets = {"key": [api_key().split(" ", 1)[-1]], "path": paths + tokens}
     for values in secrets.values():
         # A server may cut a secret short.
-        starts = [value for value in values if value[:TELLING_LENGTH] in text]
-        values += [value[:n] for value in starts for n in range(TELLING_LENGTH, len(value))]
+        starts = [value for value in values if value[:MIN_TOKEN_LENGTH] in text]
+        values += [value[:n] for value in starts for n in range(MIN_TOKEN_LENGTH, len(value))]
     return masked(text, secrets)
