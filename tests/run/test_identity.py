@@ -1,5 +1,6 @@
 """One folder holds one policy: another is refused, and the same one never is."""
 
+import contextlib
 import itertools
 import json
 import shutil
@@ -11,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from libero_rig import InputError, RigError, evaluate
+from libero_rig import InputError, RigError, evaluate, make
 from libero_rig.execution import guard
 from libero_rig.report import Report
 from libero_rig.run.folder import RunFolder
@@ -316,3 +317,40 @@ def test_the_command_says_what_it_reused_and_a_late_worker_must_hold_the_same_we
     assert done.returncode == 1 and "A worker loaded another policy" in done.stderr
     assert len(list(RunFolder("run").scored())) == 3
     assert json.loads(Path("run/run.json").read_text())["format"] == 2
+
+
+def first_hand_x_m(start):
+    with contextlib.closing(make("libero_object", 0, cameras=())) as env:
+        return env.reset(options={"start": start})[0]["robot0_eef_pos"][0]
+
+
+def failing_at(hand_x_m):
+    def act(observation):
+        hand_m = observation.get("robot0_eef_pos", observation.get("observation/state"))
+        if any(abs(hand_m[0] - x_m) < 1e-7 for x_m in hand_x_m):
+            raise ValueError("Not this one")
+        return np.full((5, 7), hand_m[1])
+
+    return act
+
+
+@pytest.mark.parametrize("is_served", [False, True])
+def test_a_policy_that_fails_on_some_starts_is_scored_on_the_others(is_served, tmp_path):
+    act = failing_at([first_hand_x_m(0), first_hand_x_m(2)])
+    with servers.pi05(act) as url:
+        policy, options = ("pi05", {"server": url}) if is_served else (act, {})
+        for starts in (17, 18):
+            with pytest.raises(RigError, match=f"2 of {starts} episodes ended in an error"):
+                one_step = TINY | {"starts": starts, "max_seconds": 0.05}
+                evaluate(policy, tmp_path, name="n", **options, **one_step)
+
+
+def test_a_server_that_fails_on_a_known_question_adds_no_score(tmp_path):
+    with servers.pi05(failing_at([])) as url:
+        evaluate("pi05", tmp_path, name="n", server=url, **TINY)
+    with (
+        servers.pi05(failing_at([first_hand_x_m(0)])) as url,
+        pytest.raises(RigError, match=r"Can't confirm.*Not this one"),
+    ):
+        evaluate("pi05", tmp_path, name="n", server=url, **TINY | {"starts": 3})
+    assert len(list(RunFolder(tmp_path).rows())) == 2

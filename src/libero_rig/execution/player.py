@@ -143,7 +143,7 @@ class Player:
         if self._policy.spec.is_served or not self._policy.spec.is_python:
             return contextlib.nullcontext()
         examiner = Examiner(self._policy, turn.spec.settings, turn.seed, heartbeat)
-        contents = examiner.warm_up(task := turn.spec.key.task_id)
+        contents = examiner.warm_up([task := turn.spec.key.task_id])
         expected = turn.expected and msgspec.json.decode(turn.expected, type=Contents)
         if expected and contents and (change := changed_contents(expected, contents)):
             raise RigError(

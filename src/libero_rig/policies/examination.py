@@ -99,34 +99,50 @@ class Examiner:
         if tasks and self._policy.spec.is_python:
             contents = self._examine_python(tasks)
         if not visit.known:
-            self._take_down(questions_on(tasks[0]))
+            try:
+                self._take_down(questions_on(tasks[0]))
+            except PolicyError:
+                self._take_down(self._answered(questions_on(tasks[0])))
         differs = bool(visit.known) and self._differs_from(visit.known)
         return VisitResult(contents, self._answers, differs)
 
     def _examine_python(self, tasks: list[TaskId]) -> Contents | None:
         """Return what the policy holds, once it has shown that it has no memory."""
-        questions = [*questions_on(tasks[0]), *(Question(*task, 0) for task in tasks[1:])]
-        if self._at_once > 1 and self._repeats_itself_in_batches(questions):
-            with self._begin(questions[0], LOADING_SEED) as actor:
+        if self._at_once > 1 and self._repeats_itself_in_batches(_memory_questions(tasks)):
+            with self._begin(Question(*tasks[0], 0), LOADING_SEED) as actor:
                 return actor.contents()
-        contents = self._warm_up_on_any(tasks)
-        self._require_no_memory(tasks)
+        contents = self.warm_up(tasks)
+        self._require_no_memory(self._answered(_memory_questions(tasks)))
         return contents
 
-    def _warm_up_on_any(self, tasks: list[TaskId]) -> Contents | None:
-        """A policy may fail on some tasks only. Those are moved to the end of the list."""
-        for _ in range(2 * len(tasks) - 1):
-            with suppress(PolicyError):
-                return self.warm_up(tasks[0])
-            tasks.append(tasks.pop(0))
-        return self.warm_up(tasks[0])
+    def warm_up(self, tasks: list[TaskId]) -> Contents | None:
+        """Make a first query, and return what the policy then holds, if it is a Python one.
 
-    def warm_up(self, task: TaskId) -> Contents | None:
-        """Make a first query, and return what the policy then holds, if it is a Python one."""
-        question = Question(*task, 0)
-        with self._begin(question, LOADING_SEED) as actor:
-            self._query(actor, question)
-            return actor.contents()
+        A policy may fail on some tasks or starts only. The task that it answered is left first.
+        """
+        began, tries = time.monotonic(), 0
+        while True:
+            question, tries = Question(*tasks[0], tries // len(tasks)), tries + 1
+            try:
+                with self._begin(question, LOADING_SEED) as actor:
+                    self._query(actor, question)
+                    return actor.contents()
+            except PolicyError:
+                if tries == FEW * len(tasks) or time.monotonic() > began + FAILING_S:
+                    raise
+                tasks.append(tasks.pop(0))
+
+    def _answered(self, questions: Sequence[Question]) -> list[Question]:
+        """Return those of the questions that the policy answers, or raise if there are none."""
+        began, answered = time.monotonic(), list[Question]()
+        for question in questions:
+            try:
+                answered += self._sample([question], 1)
+            except PolicyError:
+                is_last = question == questions[-1] or time.monotonic() > began + FAILING_S
+                if is_last and not answered:
+                    raise
+        return answered
 
     def _sample(self, questions: Sequence[Question], count: int) -> Answers:
         """Return `count` answers to each question, the first under its episode's own seed."""
@@ -167,21 +183,17 @@ class Examiner:
         samples = (self._sample_in_batches(questions, n) for n in counts)
         return all(differ(known, sample, absolute=absolute) for sample in samples)
 
-    def _require_no_memory(self, tasks: Sequence[TaskId]) -> None:
+    def _require_no_memory(self, questions: list[Question]) -> None:
         """Raise if what the policy answers in one episode depends on the episodes before it."""
-        questions = questions_on(tasks[0])
-        self._sample(questions, 1)
-        for other in (Question(*task, 0) for task in tasks[1:]):
-            with suppress(PolicyError):
-                questions += self._sample([other], 1)
         first = {question: answer for question, (answer,) in self._sample(questions, 1).items()}
         is_constant = _same(*first.values())
         draw, began = random.Random(0), time.monotonic()
         # Not two in their first order, to which a queue that had just run out would answer alike.
         again = [questions[0], questions[-1]]
         asked, answers = questions + again, [*first.values(), *map(self._ask, again)]
+        elsewhere = [q for q in questions if q.task_id != questions[0].task_id]
         while is_constant and len(asked) < MAX_QUEUE and time.monotonic() < began + QUEUE_S:
-            asked.append(draw.choice(questions[FEW:] or questions[1:]))
+            asked.append(draw.choice(elsewhere or questions[1:] or questions))
             answers.append(self._ask(asked[-1]))
         if all(_same(first[q], answer) for q, answer in zip(asked, answers, strict=True)):
             return
@@ -210,7 +222,9 @@ class Examiner:
 
     def needs_turns(self, task: TaskId) -> bool:
         """Say whether two episodes that are under way at once would disturb each other."""
-        one, other = questions_on(task)[:2]
+        if len(answered := self._answered(questions_on(task))) < 2:
+            return True
+        one, other = answered[:2]
         alone = self._ask(one)
         if not _same(alone, self._ask(one)):
             return False
@@ -250,6 +264,10 @@ class Examiner:
             self._observations[question] = dict(Episode(spec).observe())
         # The policy may write on it.
         return copy.deepcopy(self._observations[question])
+
+
+def _memory_questions(tasks: Sequence[TaskId]) -> list[Question]:
+    return [*questions_on(tasks[0]), *(Question(*task, 0) for task in tasks[1:])]
 
 
 def _same(first: np.ndarray, *others: np.ndarray) -> bool:
