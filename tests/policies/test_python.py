@@ -7,6 +7,7 @@ import pickle
 import subprocess
 import sys
 import time
+import types
 from pathlib import Path
 
 import numpy as np
@@ -203,3 +204,17 @@ def test_the_launcher_command_overwrites_nothing(tmp_path):
     with pytest.raises(InputError, match="exists and differs"):
         command("launcher", "nora", "--out", tmp_path)
     assert (tmp_path / "rig_nora.py").read_text() == "edited"
+
+
+@pytest.mark.parametrize("size", [None, 0, "8"])
+def test_a_batch_size_that_is_no_count_is_refused(size):
+    policy = types.SimpleNamespace(act_batch=list, batch_size=size)
+    with pytest.raises(InputError, match="batch_size can't be"), resolve_policy(policy).started():
+        pass
+
+
+def test_a_checkpoint_or_a_bare_network_is_told_what_a_policy_is():
+    with pytest.raises(InputError, match=r"give file\.py:name"):
+        resolve_policy("latest.pt")
+    with pytest.raises(PolicyError, match="is given a dict"):
+        resolve_policy(lambda images: images / 255).begin(TASK_INFO).act({})

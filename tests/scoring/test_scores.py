@@ -157,6 +157,11 @@ def test_a_cap_that_is_too_low_is_named_and_not_retried(score, caplog):
     assert done.returncode == 0 and [row.steps for row in rows] == [40] * 3 + [8] * 3
 
 
+def test_an_error_names_a_placeholder_that_was_not_filled_in(score):
+    done, _ = score(partial(usual, trials=0), "--suite", "{task_suite}", "${HOME}")
+    assert done.returncode == 1 and "{task_suite} was left as it is" in done.stderr
+
+
 def test_a_script_that_stops_early_leaves_episodes_missing(score):
     done, rows = score(partial(usual, trials=2), axis="base_pose")
     assert done.returncode == 1 and "without beginning task 0, start 2" in done.stderr

@@ -80,7 +80,7 @@ class BaseRunner(ABC):
         errors = [row for row in rows if not row.scored]
         often = f" {TRIES} times" if all(row.tries >= TRIES for row in errors) else ""
         problem = f"{len(errors):,} of {len(rows):,} episodes ended in an error{often}"
-        advice = "Run again to retry them."
+        advice = "Once that is mended, run again to retry them."
         return self._explained(f"{problem}, and have no score.", errors, advice) if errors else None
 
     @abstractmethod

@@ -249,4 +249,7 @@ class _PythonActor(Actor):
             ) from None
         except (Exception, SystemExit) as error:
             line, traceback = loading.explain(error, self._model.secrets)
-            raise PolicyError(f"The policy raised {line}.", traceback) from None
+            # As when a bare network is given as the policy.
+            expects_array = isinstance(error, TypeError) and re.search("dict|Observation", line)
+            hint = " A policy is given a dict of images and readings." if expects_array else ""
+            raise PolicyError(f"The policy raised {line}.{hint}", traceback) from None

@@ -33,7 +33,11 @@ def resolve_policy(
 
         return from_profile(policy, name, servers, arguments, wait_s)
     if isinstance(policy, str) and ":" not in policy and not policy.endswith(".py"):
-        require_name("policy", policy, (*BUILT_IN, *MODELS))
+        try:
+            require_name("policy", policy, (*BUILT_IN, *MODELS))
+        except InputError as error:
+            own = "For your own checkpoint, give file.py:name of the code that runs it."
+            raise InputError(f"{error} {own}") from None
     if servers:
         raise InputError(
             "This policy runs here, with no server. Leave out `server`, or name the "

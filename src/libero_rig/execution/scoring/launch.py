@@ -125,7 +125,7 @@ class Launch(ABC):
                 "The script ended without giving one of LIBERO's initial states to set_init_state, "
                 "which is how it names an episode. Use LIBERO's own tasks and states."
             )
-        return self.error(cause)
+        return self.error(self.script.placeholder_hint + cause)
 
     def error(self, cause: str) -> PolicyError:
         """Return an error that has the script's last lines as its traceback."""

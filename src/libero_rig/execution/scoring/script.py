@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import PurePath
 from typing import NamedTuple
 
+from libero_rig._support.text import listing
 from libero_rig.policies.launcher.arguments import identifies_policy, is_secret, secrets_among
 from libero_rig.policies.served.servers import names_weights
 from libero_rig.suites import KNOWN_SUITES, Suite
@@ -69,6 +70,15 @@ class Script:
     def takes_suite(self) -> bool:
         """Whether the command has a place for the suite."""
         return any("{suite}" in word for word in self.words)
+
+    @property
+    def placeholder_hint(self) -> str:
+        """A sentence on a word in braces that may have been meant as a placeholder, or nothing."""
+        found = re.findall(r"(?<!\$)\{(\w+)\}", " ".join(self.words))
+        if not (unknown := [name for name in found if name not in Told._fields]):
+            return ""
+        known = listing([f"{{{name}}}" for name in Told._fields])
+        return f"The command's {{{unknown[0]}}} was left as it is: only {known} are filled in. "
 
     def command(self, told: Told) -> list[str]:
         """Return the words of one launch. Braces that are no placeholder stay as they are."""
