@@ -1,6 +1,7 @@
 """Episodes to and from data frames."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from operator import attrgetter
 from typing import Any
 
 from libero_rig.errors import InputError, RigError
@@ -12,9 +13,8 @@ from libero_rig.run.export import ACCOUNT_COLUMNS, account_cells
 from libero_rig.run.records import Row
 
 # Only the rows that are held in full have these.
-_DETAILS: tuple[str, ...]
 _DETAILS = ("steps", "flag", "cause", "queries", "policy_s", "wall_s", "tries", "digest")
-_DETAILS += ACCOUNT_COLUMNS
+_NUMBERS = {"budget_s": float, "manifest_version": "Int64", "privileged": "Int64", "seed": "Int64"}
 
 
 def episodes_of_columns(table: Mapping[str, Iterable[Any]]) -> Iterator[Sequence[Any]]:
@@ -45,24 +45,21 @@ def frame_of(
         import pandas as pd
     except ImportError:
         raise RigError("A data frame needs pandas: pip install pandas.") from None
-    frame = pd.DataFrame([row for own in rows.values() for row in own], columns=Row._fields)
-    frame["policy"] = [policy for policy, own in rows.items() for _ in own]
-    frame["success"] = frame["outcome"].map({"success": 1, "failure": 0}).astype("Int64")
+    every = [row for own in rows.values() for row in own]
     whole = {id(row) for own in whole_rows.values() for row in own}
-    details = _DETAILS if all(id(row) in whole for own in rows.values() for row in own) else ()
+    details = _DETAILS if all(id(row) in whole for row in every) else ()
+    fields = [*COLUMNS[1:-1], "outcome", "variant", "resampled", *details]
+    frame = pd.DataFrame(list(map(attrgetter(*fields), every)), columns=fields)
+    frame.insert(0, "policy", [policy for policy, own in rows.items() for _ in own])
+    frame["outcome"] = frame["outcome"].map({"success": 1, "failure": 0}).astype("Int64")
     if details:
-        accounts = [account_cells(row) for own in rows.values() for row in own]
-        frame[list(ACCOUNT_COLUMNS)] = pd.DataFrame(accounts, columns=ACCOUNT_COLUMNS)
+        accounts = pd.DataFrame(list(map(account_cells, every)), columns=ACCOUNT_COLUMNS)
+        frame = frame.join(accounts)
     # With its terms, a file that is saved from the frame is never pooled with an unlike one.
-    stated: dict[str, Any] = {"ladders_digest": ladders_digest(ladders)}
+    stated = frame[["policy", "suite"]].drop_duplicates()
+    stated["ladders_digest"] = ladders_digest(ladders)
     for term, values in terms.items():
-        subjects = zip(frame["policy"], *(frame[name] for name in SCOPES[term]), strict=True)
+        subjects = zip(stated["policy"], *(stated[name] for name in SCOPES[term]), strict=True)
         stated[term] = [values.get(subject[1:]) for subject in subjects]
-    frame = frame[[*COLUMNS, "variant", "resampled", *details]].assign(**stated)
-    numbers = {
-        "budget_s": float,
-        "manifest_version": "Int64",
-        "privileged": "Int64",
-        "seed": "Int64",
-    }
-    return frame.astype({term: kind for term, kind in numbers.items() if term in frame})
+    stated = stated.astype({term: kind for term, kind in _NUMBERS.items() if term in stated})
+    return frame.rename(columns={"outcome": "success"}).merge(stated, "left", ["policy", "suite"])

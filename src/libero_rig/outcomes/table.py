@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -14,7 +15,7 @@ from libero_rig.faults import Ladders, load_ladders
 from libero_rig.faults.plugins import FaultClasses, known_faults
 from libero_rig.outcomes.builder import COLUMNS, Note, Source, TableBuilder
 from libero_rig.outcomes.frames import episodes_of_columns, frame_of
-from libero_rig.outcomes.states import WORDS, State
+from libero_rig.outcomes.states import WORDS, State, is_undecided, row_states
 from libero_rig.outcomes.terms import Terms
 from libero_rig.run.records import Row
 from libero_rig.spec import EpisodeKey
@@ -107,8 +108,9 @@ class Outcomes:
 
     def success_rate(self, **where: str | int) -> float:
         """Return the share of successes among the scored episodes that match, as in `level=3`."""
-        scores = [row.success for row in self._matching(where) if row.scored]
-        return sum(scores) / len(scores)
+        having = self._counts(where).sum((1, 2))
+        successes = having[State.SUCCESS] + having[State.RESAMPLED_SUCCESS]
+        return float(successes / having[State.FAILURE :].sum())
 
     def rate(self, **where: str | int) -> Estimate:
         """Return the success rate of the episodes that match, with its 95% interval.
@@ -116,9 +118,12 @@ class Outcomes:
         Select by `policy`, `suite`, `task`, `axis`, `level` or `start`; a rig's faults together are
         `axis="together"`. Tasks weigh the same. Where errors could move the rate, it has `bounds`.
         """
-        from libero_rig.analysis import rate, task_rates
+        from libero_rig.analysis import TaskRates, rate
 
-        return rate(task_rates(self._matching(where)))
+        counts = self._counts(where)
+        ran = counts[State.ERROR :].sum(0)
+        undecided = counts[is_undecided(np.array([*State]))].sum(0)
+        return rate(TaskRates.from_counts(counts[State.SUCCESS], ran, undecided))
 
     def rates(self) -> list[Rate]:
         """Return each policy's rate at each axis and level, with its ratio to nominal."""
@@ -185,16 +190,33 @@ class Outcomes:
         ran = self.episodes[self.policies.index(policy)].any((0, 1, 3))
         return [suite for suite, did in zip(self.suites, ran, strict=True) if did]
 
-    def _matching(self, where: Mapping[str, Any]) -> list[Row]:
+    def _counts(self, where: Mapping[str, Any]) -> np.ndarray:
+        """How many of the episodes that match have each `State`, by `[state, suite, task]`."""
         if unknown := where.keys() - {*COLUMNS[:-1], "variant"}:
             raise InputError(f"Can't select by {min(unknown)}. Use {', '.join(COLUMNS[:-1])}.")
-        wanted = [(name, value) for name, value in where.items() if name != "policy"]
-        found = [
-            row
-            for row in (self.rows_of(where["policy"]) if "policy" in where else self.rows)
-            if all(getattr(row, name) == value for name, value in wanted)
-            if "suite" in where or row.suite in self.main_suites
-        ]
-        if not any(row.scored for row in found):
+        if "policy" in where:
+            require_name("policy", where["policy"], self.policies)
+
+        def fits(name: str, value: object) -> bool:
+            if name == "suite" and name not in where:
+                return value in self.main_suites
+            return bool(where.get(name, value) == value)
+
+        def fitting(name: str, values: Iterable[object]) -> list[bool]:
+            return [fits(name, value) for value in values]
+
+        *_, levels, _, tasks, starts = map(range, self.states.shape)
+        policies, axes = fitting("policy", self.policies), fitting("axis", self.axes)
+        states = self.states[np.ix_(policies, axes, fitting("level", levels))]
+        states = states.compress(fitting("start", starts), -1) * fits("variant", "")
+        counts = np.array([(states == state).sum((0, 1, 2, 5)) for state in State])
+        # The episodes of rigs and studies are not in `states`.
+        for policy in itertools.compress(self.policies, policies):
+            apart = {row.key: row for row in self.whole_rows.get(policy, ()) if row.variant}
+            rows = [row for key, row in apart.items() if all(map(fits, key._fields, key))]
+            for row, state in zip(rows, row_states(rows), strict=True):
+                counts[state, self.suites.index(row.suite), row.task] += 1
+        counts *= np.outer(fitting("suite", self.suites), fitting("task", tasks))
+        if not counts[State.FAILURE :].any():
             raise InputError(f"No scored episode has {where}. Check it against what was run.")
-        return found
+        return counts
