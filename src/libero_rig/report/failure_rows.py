@@ -38,7 +38,9 @@ class FailureRows:
         rows = self.of_policy(view.policy).under(
             size.condition if size else Condition(), view.suites
         )
-        return [row for row in rows if size.takes(row.start)] if size else rows
+        if size is None or size.parity is None:
+            return rows
+        return [row for row in rows if size.takes(row.start)]
 
     def explained(self, view: View, size: SizeVerdict | None) -> list[Row]:
         """Return the rows with all that replays have added to them."""
@@ -52,7 +54,7 @@ class FailureRows:
         sizes = (None, *view.sizes) if self._replays_of(view) else ()
         if all(row.progress is not None for size in sizes for row in self.explained(view, size)):
             return ""
-        lacking = sum(map(count_without_accounts, self._folders))
+        lacking = sum(self._lacking_counts.values())
         advice = f"`libero-rig report --max-replays {lacking}` replays them all, once."
         if (self._max_replays or 0) >= lacking:
             advice = "They can't be replayed here, and `verify` says why."
@@ -63,18 +65,15 @@ class FailureRows:
         return [self._replays[path] for path in paths if path in self._replays]
 
     @cached_property
-    def _folders(self) -> list[RunFolder]:
+    def _lacking_counts(self) -> dict[RunFolder, int]:
         policies = dict.fromkeys(view.policy for view in self._views)
-        return [folder for policy in policies for folder in self.of_policy(policy).folders]
+        folders = (folder for policy in policies for folder in self.of_policy(policy).folders)
+        return {folder: count_without_accounts(folder) for folder in folders}
 
     @cached_property
     def _replays(self) -> dict[Path, Replays]:
         """Those of the folders that lack causes, once the chosen episodes are replayed."""
-        older = {
-            folder.path: Replays(folder)
-            for folder in self._folders
-            if count_without_accounts(folder)
-        }
+        older = {folder.path: Replays(folder) for folder, n in self._lacking_counts.items() if n}
         chosen: dict[Path, list[Row]] = {path: [] for path in older}
         limit = REPLAYS if self._max_replays is None else self._max_replays
         for policy, row in islice(self._lacking(), limit if older else 0):

@@ -20,6 +20,9 @@ from libero_rig.run.trace import Trace
 from libero_rig.spec import EpisodeKey, keep_task_file
 from libero_rig.suites import is_file_suite
 
+# The `OUTCOME_FIELDS` begin as an `EpisodeKey` does.
+_KEY_SIZE = records.OUTCOME_FIELDS.index("outcome")
+
 
 def belongs_to_a_run(path: Path) -> bool:
     """Return whether a file there is, or would be taken for, one of a run's own."""
@@ -78,9 +81,8 @@ class RunFolder:
     def outcomes(self) -> list[tuple[Any, ...]]:
         """Return the `OUTCOME_FIELDS` of the manifest's own episodes, quickly and unchecked."""
         found = [outcome for database in self.databases for outcome in database.outcomes()]
-        key_size = records.OUTCOME_FIELDS.index("outcome")
         if len(self.databases) > 1 and (
-            self.retractions() or len({outcome[:key_size] for outcome in found}) < len(found)
+            self.retractions() or len({outcome[:_KEY_SIZE] for outcome in found}) < len(found)
         ):
             return [records.outcome_fields(row) for row in self.rows() if not row.variant]
         return found
@@ -119,8 +121,8 @@ class RunFolder:
 
     def missing(self) -> list[EpisodeKey]:
         """Return the episodes that were asked for and have no score yet."""
-        scored = {(*key, "") for *key, outcome, _, _, _ in self.outcomes() if outcome != "error"}
-        return [key for key in self.asked_for() if key not in scored]
+        scored = {found[:_KEY_SIZE] for found in self.outcomes() if found[_KEY_SIZE] != "error"}
+        return [key for key in self.asked_for() if key[:_KEY_SIZE] not in scored]
 
     def packed_traces(self, rows: Sequence[Row]) -> list[PackedTrace | None]:
         """Return each row's trace as it is stored. An error has none."""

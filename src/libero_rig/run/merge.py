@@ -93,6 +93,8 @@ def _require_one_run(runs: Sequence[RunFolder], same_policy: bool) -> list[Sessi
 
 
 def _require_no_conflict(runs: list[RunFolder], withdrawn: list[Retraction]) -> None:
+    if len(runs) == 1:
+        return
     for copies in copies_in(run.rows() for run in runs):
         if len({_result(row) for row in copies if row_after(withdrawn, row).scored}) > 1:
             episode = copies[0].key
@@ -109,9 +111,9 @@ def _result(row: Row) -> tuple[str, int, str]:
 
 def _redrawn(runs: list[RunFolder], withdrawn: list[Retraction]) -> Iterator[tuple[RunFolder, Row]]:
     """Yield each score that would hide another run's error, whose actions it doesn't begin with."""
-    errors = {row.key for run in runs for row in run.rows() if not row.scored}
-    if not errors:
+    if not any(next(shard.tries(), None) for run in runs for shard in run.databases):
         return
+    errors = {row.key for run in runs for row in run.rows() if not row.scored}
     tries = [run.tries(errors) for run in runs]
     for run, own in zip(runs, tries, strict=True):
         for row in run.rows():
