@@ -17,7 +17,7 @@ from libero_rig.faults.rigfile import load_rig
 from libero_rig.manifest import Manifest
 from libero_rig.render import get_renderer
 from libero_rig.report.replay import choose_episodes
-from libero_rig.report.video import CAPTION_HEIGHT, EpisodeVideo
+from libero_rig.report.video import CAPTION_HEIGHT, EpisodeVideo, title_of
 from libero_rig.run.folder import RunFolder
 from libero_rig.run.records import Record, Row
 from libero_rig.run.trace import Recorder
@@ -406,6 +406,16 @@ def test_replay_makes_a_gif_beside_its_twin_and_an_mp4(small_run, tmp_path):
     assert imageio_ffmpeg.count_frames_and_secs(tmp_path / "one.mp4")[0] == 9 + 20
     with pytest.raises(InputError, match="doesn't hold"):
         command("replay", small_run, **episode, start=9, out=tmp_path / "none.mp4")
+
+
+def test_a_caption_gives_the_fault_with_its_signed_size():
+    keys = [("nominal", 0, 0), ("table_height", 3, 0), ("table_height", 3, 1), ("base_pose", 2, 0)]
+    assert [title_of(Manifest().spec(EpisodeKey("libero_goal", 0, *key))) for key in keys] == [
+        "No fault",
+        "Table height, +4 cm",
+        "Table height, −4 cm",
+        "Base pose, 2 cm, 2°",
+    ]
 
 
 def test_replay_chooses_the_mildest_failure_that_fits(tmp_path):

@@ -6,6 +6,7 @@ import subprocess
 import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import imageio_ffmpeg
@@ -13,8 +14,11 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from libero_rig._support.text import one_line
+from libero_rig.analysis.sizes import SIGNS, size_label
 from libero_rig.episode import Episode
 from libero_rig.errors import InputError, RigError
+from libero_rig.report import words
+from libero_rig.report.failure_words import CAUSES
 from libero_rig.run.folder import RunFolder
 from libero_rig.run.records import Row
 from libero_rig.spec import EpisodeKey, EpisodeSpec
@@ -24,7 +28,7 @@ from libero_rig.suites import CAMERAS, NOMINAL
 FPS = 20
 # The last frame stays this long, so that the outcome can be read.
 HOLD_S = 1
-CAPTION_HEIGHT = 22
+CAPTION_HEIGHT, MARGIN = 22, 6
 ENCODINGS = {
     # H.264 in 4:2:0, which every player takes, needs even sides.
     ".mp4": ["-vf", "pad=ceil(iw/2)*2:ceil(ih/2)*2", "-pix_fmt", "yuv420p", "-crf", "20"],
@@ -62,8 +66,7 @@ class EpisodeVideo:
         self._episode = Episode(replace(spec, settings=settings), narrows=self.finding.narrows)
         self._actions = trace.actions
         self.steps, self._ending = self.finding.event or (row.steps, "failure")
-        condition = NOMINAL if row.axis == NOMINAL else f"{row.axis} level {row.level}"
-        self._title = one_line(title or row.variant or condition, 60)
+        self._title = one_line(title or title_of(spec), 60)
         self.instruction, self.seconds = self._episode.rig.scene.instruction, 0.0
         self._drawn: tuple[int, np.ndarray] | None = None
 
@@ -102,17 +105,40 @@ class EpisodeVideo:
         if self.is_over:
             word, colour = self.ending()
             clock = f"{word} at {clock}"
+            if word == "failure" and self.row.failure in CAUSES:
+                longer = f"{clock}: {CAUSES[self.row.failure][0]}"
+                fits = _font().getlength(self._title + longer) + 4 * MARGIN < width
+                clock = longer if fits else clock
         return caption(width, self._title, clock, colour)
+
+
+def title_of(spec: EpisodeSpec) -> str:
+    """Return an episode's fault with its signed size, or the name of a rig that has several."""
+    if not spec.faults:
+        return words.title(NOMINAL)
+    if len(spec.faults) > 1:
+        return f"The rig “{spec.key.condition.rig_name}”"
+    (fault,) = spec.faults
+    sizes = {name: float(f"{getattr(fault, name):.3g}") for name in fault.limits}
+    side = SIGNS[next(iter(sizes.values())) < 0] if fault.signed else ""
+    return f"{words.title(fault.axis)}, {size_label(type(fault), sizes, side)}"
+
+
+@cache
+def _font() -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
+    return ImageFont.load_default(14)
 
 
 def caption(width: int, left: str, right: str = "", colour: str = "white") -> np.ndarray:
     """Return a black strip with a text at each end. The right one is coloured, and on top."""
     strip = Image.new("RGB", (width, CAPTION_HEIGHT))
-    pen, font, middle = ImageDraw.Draw(strip), ImageFont.load_default(14), CAPTION_HEIGHT / 2
-    pen.text((6, middle), left, "white", font, anchor="lm")
+    pen, font, middle = ImageDraw.Draw(strip), _font(), CAPTION_HEIGHT / 2
+    # The font has no minus sign.
+    pen.text((MARGIN, middle), left.replace("−", "-"), "white", font, anchor="lm")
     if right:
-        pen.rectangle((width - 12 - pen.textlength(right, font), 0, width, CAPTION_HEIGHT), "black")
-        pen.text((width - 6, middle), right, colour, font, anchor="rm")
+        begins = width - 2 * MARGIN - pen.textlength(right, font)
+        pen.rectangle((begins, 0, width, CAPTION_HEIGHT), "black")
+        pen.text((width - MARGIN, middle), right, colour, font, anchor="rm")
     return np.asarray(strip)
 
 
