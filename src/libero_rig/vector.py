@@ -1,6 +1,6 @@
 """The Gymnasium vector environment, which steps and draws on all cores."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from numbers import Integral
 from typing import Any
@@ -19,7 +19,6 @@ from libero_rig.env import RigEnv, make
 from libero_rig.environment.draws import Suites, Tasks
 from libero_rig.episode import ACTION_SIZE
 from libero_rig.errors import InputError, require_count, require_name
-from libero_rig.observation import Deferred
 from libero_rig.sim.readings import read_arm
 from libero_rig.sim.stepping import SAMPLE
 
@@ -61,17 +60,6 @@ def make_vec(
     return RigVectorEnv([make_one] * num_envs, threads or usable_cores(), autoreset_mode)
 
 
-class _Sensed:
-    """Each environment's observation in two parts: a sample of the arm, and the other keys."""
-
-    def __init__(self, count: int) -> None:
-        self.samples, self.others = np.empty(count, SAMPLE), [dict[str, Any]()] * count
-
-    def add(self, index: int, env: RigEnv) -> None:
-        self.samples[index], seen = env.episode.sense()
-        self.others[index] = seen | env.observe_objects()
-
-
 class RigVectorEnv(SyncVectorEnv):
     """Gives what `SyncVectorEnv` would, from threads. `step` also takes chunks of actions."""
 
@@ -87,12 +75,14 @@ class RigVectorEnv(SyncVectorEnv):
         self.metadata = self.metadata | {"autoreset_mode": autoreset_mode}
         self._threads = Threads(min(threads, self.num_envs))
         # A single environment's two cameras may use a second core, if that is idle.
-        self._drawing = spare_threads() if self.num_envs == 1 < threads else self._threads
+        self._spare_threads = spare_threads() if self.num_envs == 1 < threads else None
         self._has_begun, self._has_ended = False, np.zeros(self.num_envs, bool)
         tasks, settings = self.envs[0].draws.tasks, self.envs[0].draws.settings
         self._camera_keys = [
             [f"{camera}_{key}" for key in camera_keys(settings)] for camera in settings.cameras
         ]
+        drawn = [(key, self.observation_space[key]) for keys in self._camera_keys for key in keys]
+        self._drawn_layout: list[Any] = [(key, space.shape, space.dtype) for key, space in drawn]
         if settings.cameras:
             render.prepare(settings.renderer, tasks)
 
@@ -109,18 +99,16 @@ class RigVectorEnv(SyncVectorEnv):
         seeds, options = self._seeds(seed), dict(options or {})
         is_chosen = self._checked_mask(options.pop("reset_mask", np.ones(self.num_envs, bool)))
 
-        infos, sensed = [Info()] * self.num_envs, _Sensed(self.num_envs)
+        def begin(index: int) -> Info:
+            if not is_chosen[index]:
+                return {}
+            info = self.envs[index].begin(seeds[index], options)
+            self._has_ended[index] = False
+            return info
 
-        def begin(index: int) -> None:
-            env = self.envs[index]
-            if is_chosen[index]:
-                infos[index] = env.begin(seeds[index], options)
-                self._has_ended[index] = False
-            sensed.add(index, env)
-
-        self._threads.run(begin, self.num_envs)
+        observations, infos = self._observed_after(begin)
         self._has_begun = True
-        return self._observe(sensed), self._batched(infos)
+        return observations, infos
 
     def step(self, actions: ArrayLike) -> tuple[Batch, np.ndarray, np.ndarray, np.ndarray, Info]:
         """Run an action in each environment, or with shape (num_envs, steps, 7) a chunk of them.
@@ -135,27 +123,24 @@ class RigVectorEnv(SyncVectorEnv):
                 f"Environment {self._has_ended.argmax()} has ended, and autoreset is disabled. "
                 'Call reset(options={"reset_mask": terminated | truncated}) first.'
             )
-        infos, sensed = [Info()] * self.num_envs, _Sensed(self.num_envs)
         rewards = np.zeros(self.num_envs)
         terminated, truncated = np.zeros(self.num_envs, bool), np.zeros(self.num_envs, bool)
         resets_at_once = mode == AutoresetMode.SAME_STEP
 
-        def move(index: int) -> None:
+        def move(index: int) -> Info:
             env = self.envs[index]
             if self._has_ended[index]:
-                info = env.begin()
-            else:
-                env.run(chunks[index])
-                rewards[index], terminated[index], truncated[index], info = env.outcome()
-                if resets_at_once and env.episode.done:
-                    info = {"final_obs": env.observe(), "final_info": info} | env.begin()
-            infos[index] = info
-            sensed.add(index, env)
+                return env.begin()
+            env.run(chunks[index])
+            rewards[index], terminated[index], truncated[index], info = env.outcome()
+            if resets_at_once and env.episode.done:
+                return {"final_obs": env.observe(), "final_info": info} | env.begin()
+            return info
 
-        self._threads.run(move, self.num_envs)
+        observations, infos = self._observed_after(move)
         if not resets_at_once:
             self._has_ended = terminated | truncated
-        return self._observe(sensed), rewards, terminated, truncated, self._batched(infos)
+        return observations, rewards, terminated, truncated, infos
 
     step_chunk = step
 
@@ -165,26 +150,34 @@ class RigVectorEnv(SyncVectorEnv):
         if hasattr(self, "_threads"):
             self._threads.close()
 
-    def _observe(self, sensed: "_Sensed") -> Batch:
-        """Batch what the environments have sensed, and draw its images on the threads."""
-        batch: Batch = read_arm(sensed.samples)
-        others = sensed.others
+    def _observed_after(self, change: Callable[[int], Info]) -> tuple[Batch, Info]:
+        """On the threads, call `change` with each environment's index, and then observe that."""
+        count, cameras = self.num_envs, self._camera_keys
+        infos, samples, others = [Info()] * count, np.empty(count, SAMPLE), [Batch()] * count
+        batch: Batch = {key: np.empty(shape, dtype) for key, shape, dtype in self._drawn_layout}
+
+        def draw(index: int, camera: int) -> None:
+            for key in cameras[camera]:
+                batch[key][index] = others[index].pop(key).result()
+
+        def job(index: int) -> Iterator[None]:
+            env, infos[index] = self.envs[index], change(index)
+            samples[index], seen = env.episode.sense()
+            others[index] = seen | env.observe_objects()
+            if self._spare_threads:
+                self._spare_threads.run(partial(draw, index), len(cameras))
+                return
+            # The scene camera's is the shorter part, which leaves less to wait for at the end.
+            for camera in reversed(range(len(cameras))):
+                yield
+                draw(index, camera)
+
+        self._threads.run(job, count)
+        batch |= read_arm(samples)
         for key, first in others[0].items():
-            if type(first) is Deferred:
-                space: Any = self.observation_space[key]
-                batch[key] = np.empty(space.shape, space.dtype)
-            else:
-                values = tuple(seen[key] for seen in others)
-                batch[key] = values if isinstance(first, str) else np.array(values)
-
-        def draw(job: int) -> None:
-            camera, index = divmod(job, self.num_envs)
-            for key in self._camera_keys[camera]:
-                batch[key][index] = others[index][key].result()
-
-        if self._camera_keys:
-            self._drawing.run(draw, len(self._camera_keys) * self.num_envs)
-        return {key: batch[key] for key in self.observation_space}
+            values = tuple(seen[key] for seen in others)
+            batch[key] = values if isinstance(first, str) else np.array(values)
+        return {key: batch[key] for key in self.observation_space}, self._batched(infos)
 
     def _batched(self, infos: list[Info]) -> Info:
         """Return what Gymnasium's `_add_info` makes of these, sooner if they share their keys."""

@@ -42,6 +42,19 @@ def test_every_job_has_run_once_when_a_batch_returns(monkeypatch, spins):
         assert sorted(ran) == list(range(count)) and not spinning.hints[spinning.IS_SHARING]
 
 
+@pytest.mark.parametrize("count", [1, 3])
+def test_the_parts_of_a_job_run_in_order_on_any_thread(count):
+    ran = []
+
+    def job(index):
+        for part in range(index):
+            noting_in(ran)((index, part))
+            yield
+
+    Threads(count).run(job, 6)
+    assert sorted(ran, key=lambda pair: pair[0]) == [(i, p) for i in range(6) for p in range(i)]
+
+
 def noting_in(ran):
     # NumPy lets go of the GIL in a sum this long.
     return lambda index: np.ones(20_000).sum() and ran.append(index)

@@ -7,7 +7,7 @@ from functools import cache, partial
 import numpy as np
 
 from libero_rig._support.host import usable_cores
-from libero_rig._support.threads import Job, Threads
+from libero_rig._support.threads import Job, Threads, run_in_turn
 
 Draws = dict[str, Callable[[], np.ndarray]]
 # The caller's and one more, for the two cameras.
@@ -30,8 +30,7 @@ class SpareThreads:
         self._batches += 1
         is_worth_trying = self._threads.have_own_cores or self._batches % RETRY_EVERY == 0
         if not (is_worth_trying and self._in_use.acquire(blocking=False)):
-            for index in range(count):
-                job(index)
+            run_in_turn(job, count)
             return
         try:
             self._threads.run(job, count)

@@ -8,17 +8,21 @@ import os
 import threading
 import time
 import weakref
-from collections import defaultdict, deque
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterator
 from queue import SimpleQueue
+from types import GeneratorType
 
 import numpy as np
 
 from libero_rig._support import spinning
 
-Job = Callable[[int], None]
+# A job that is a generator may be put aside at each `yield`, and go on in another thread.
+Job = Callable[[int], object]
 # By a job's index: the seconds that it last took, and the thread that ran it.
 History = dict[int, tuple[float, int]]
+# A job's index, the parts of it that are left, and the seconds that it has taken so far.
+_Queued = tuple[int, Iterator[None], float]
 # How long a thread with a core of its own stays awake for the rest of a batch, or for the next.
 SPIN_NS = 400_000
 # A thread that has run for less of its recent batches than this shares its core.
@@ -34,7 +38,7 @@ class Threads:
 
     def __init__(self, count: int) -> None:
         self.count = count
-        self._histories: defaultdict[str, History] = defaultdict(dict)
+        self._history: History = {}
         self._core_shares = [1.0] * count
         self._start()
 
@@ -49,14 +53,13 @@ class Threads:
     def run(self, job: Job, count: int) -> None:
         """Call `job` with each index below `count`. An error is raised once no call is running."""
         if min(self.count, count) <= 1:
-            for index in range(count):
-                job(index)
+            run_in_turn(job, count)
             return
         if self._process != os.getpid() or not self.close.alive:
             self._start()
         # To spin on a shared core would hold up the very thread that is awaited.
         spin_ns = SPIN_NS if self.have_own_cores else 0
-        batch = _Batch(job, count, self._histories[job.__name__], self._core_shares, spin_ns)
+        batch = _SharedJobs(job, count, self._history, self._core_shares, spin_ns)
         helpers = self._helpers[: count - 1]
         try:
             spinning.hints.fill(spin_ns > 0)
@@ -78,33 +81,42 @@ class Threads:
         self.close = weakref.finalize(self, _dismiss, self._helpers)
 
 
-class _Batch:
+def run_in_turn(job: Job, count: int) -> None:
+    """Do what `Threads.run` does, on this thread alone."""
+    for index in range(count):
+        for _ in _parts(job, index):
+            pass
+
+
+class _SharedJobs:
     """Jobs, each queued for the thread that ran it last, whose cache still holds its data."""
 
     def __init__(
         self, job: Job, count: int, history: History, core_shares: list[float], spin_ns: int
     ) -> None:
-        self._job, self._history, self._core_shares = job, history, core_shares
+        self._history, self._core_shares = history, core_shares
         self.spin_ns, self.failures = spin_ns, list[BaseException]()
-        self._queues = queues = [deque[int]() for _ in core_shares]
+        self._queues = queues = [deque[_Queued]() for _ in core_shares]
         latest = [(history.get(index, (0, index % len(queues))), index) for index in range(count)]
         # The longest go first, so that the threads finish close together.
         for (_, thread), index in sorted(latest):
-            queues[thread].append(index)
+            queues[thread].append((index, _parts(job, index), 0.0))
         self._began = time.perf_counter()
 
     def work(self, thread: int) -> None:
-        """Run this thread's jobs, and then whatever is left of the others'."""
-        cpu_before_s = time.thread_time()
+        """Run a part of each of this thread's jobs in turn, then what is left of the others'."""
+        cpu_before_s, queues = time.thread_time(), self._queues[thread:] + self._queues[:thread]
         try:
-            for queue in self._queues[thread:] + self._queues[:thread]:
-                while (index := _last_of(queue)) is not None:
-                    began = time.perf_counter()
-                    self._job(index)
-                    self._history[index] = time.perf_counter() - began, thread
+            while not self.failures and (taken := _take(queues)):
+                index, parts, seconds = taken
+                began = time.perf_counter()
+                is_done = next(parts, True)
+                seconds += time.perf_counter() - began
+                if is_done:
+                    self._history[index] = seconds, thread
+                else:
+                    queues[0].appendleft((index, parts, seconds))
         except BaseException as error:
-            for queue in self._queues:
-                queue.clear()
             self.failures.append(error)
         running_s = time.thread_time() - cpu_before_s + WAKING_S
         share = min(running_s / (time.perf_counter() - self._began), 1)
@@ -115,11 +127,11 @@ class _Helper:
     """A thread that works on the batches that it is given, until it is given None."""
 
     def __init__(self, number: int) -> None:
-        self._inbox, self._working = SimpleQueue[_Batch | None](), threading.Lock()
+        self._inbox, self._working = SimpleQueue[_SharedJobs | None](), threading.Lock()
         self._is_busy = np.zeros(1, bool)
         threading.Thread(target=self._serve, args=[number], daemon=True).start()
 
-    def give(self, batch: _Batch | None) -> None:
+    def give(self, batch: _SharedJobs | None) -> None:
         self._inbox.put(batch)
         self._is_busy[0] = True
 
@@ -146,8 +158,16 @@ def _dismiss(helpers: list[_Helper]) -> None:
         helper.give(None)
 
 
-def _last_of(queue: deque[int]) -> int | None:
-    try:
-        return queue.pop()
-    except IndexError:
-        return None
+def _parts(job: Job, index: int) -> Iterator[None]:
+    if isinstance(parts := job(index), GeneratorType):
+        yield from parts
+
+
+def _take(queues: list[deque[_Queued]]) -> _Queued | None:
+    """Remove the next job from the first queue that has any."""
+    for queue in queues:
+        try:
+            return queue.pop()
+        except IndexError:
+            continue
+    return None
