@@ -217,11 +217,13 @@ class Episode:
 
     def _run(self, action: np.ndarray, now: Moment) -> None:
         absolute, errors = self.spec.settings.absolute, NO_ERRORS
-        for fault in acting(self._hooks["on_step"], now):
-            fault.on_step(self.rig, now)
+        if faults := self._hooks["on_step"]:
+            for fault in acting(faults, now):
+                fault.on_step(self.rig, now)
         if faults := self._hooks["on_action"]:
             try:
-                action = through(faults, "on_action", self._sent, action, now)
+                # A copy, since the kernel would be compiled again for a read-only array.
+                action = through(faults, "on_action", self._sent, action, now).copy()
             except NoActionYet:
                 action, absolute = IDLE, False
         substeps = self._substeps_by(self.steps) - self._substeps_by(self.steps - 1)
@@ -230,8 +232,9 @@ class Episode:
             for fault in acting(faults, now):
                 fault.on_feedback(errors, now)
             errors = errors if errors.any() else NO_ERRORS
-        clipped = [min(max(value, -MAX_COMMAND), MAX_COMMAND) for value in action.tolist()]
-        self._advance(np.array(clipped, float), absolute, substeps, errors)
+        if math.hypot(*action.tolist()) > MAX_COMMAND:
+            action = action.clip(-MAX_COMMAND, MAX_COMMAND)
+        self._advance(action, absolute, substeps, errors)
 
     def _advance(
         self, action: np.ndarray, absolute: bool, substeps: int, errors: np.ndarray

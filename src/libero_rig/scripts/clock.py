@@ -1,8 +1,6 @@
 """When robosuite's sensors fire."""
 
-from libero_rig.sim.stepping import SUBSTEP_HZ
-
-SUBSTEP_S = 1 / SUBSTEP_HZ
+from libero_rig.sim.controller import SUBSTEP_S
 
 
 class SensorClock:

@@ -13,6 +13,7 @@ from libero_rig.sim.engine import Engine
 
 JOINTS = 7
 SUBSTEP_HZ = 500
+SUBSTEP_S = 1 / SUBSTEP_HZ
 MAX_SHIFT_M = 0.05
 MAX_TURN_RAD = 0.5
 STIFFNESS = 150.0

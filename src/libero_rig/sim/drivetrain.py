@@ -7,10 +7,8 @@ import numpy as np
 from libero_rig._support.compiled import Struct, inline_kernel
 from libero_rig._support.physics import mujoco
 from libero_rig.sim import algebra as la
-from libero_rig.sim.controller import JOINTS, SUBSTEP_HZ
+from libero_rig.sim.controller import JOINTS, SUBSTEP_S
 from libero_rig.sim.engine import Engine
-
-SUBSTEP_S = 1 / SUBSTEP_HZ
 
 DRIVETRAIN = np.dtype(
     [

@@ -71,6 +71,7 @@ class Rig:
             is_fingertip=np.zeros(model.ngeom, bool),
             last_ctrl=np.zeros(model.nu),
         )
+        self._pinned = self.buffers.pinned()
         self.buffers.is_fingertip[[model.geom(name).id for name in PADS + FINGERS]] = True
         arm = self.buffers.arm[0]
         arm["grip_site"] = model.site(GRIP_SITE).id
@@ -80,13 +81,14 @@ class Rig:
 
     def __getstate__(self) -> dict[str, Any]:
         views = dict.fromkeys(("engine", "rest", "narrowed", "near"))
-        return vars(self) | {"buffers": self.buffers._asdict() | views}
+        return vars(self) | {"buffers": self.buffers._asdict() | views, "_pinned": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         # Copied, because Ray unpickles arrays as read-only.
         self.loop, parts = copy.deepcopy((state["loop"], state["buffers"]))
         self.buffers = StepBuffers(**parts | self._views())
+        self._pinned = self.buffers.pinned()
 
     def _views(self) -> dict[str, Any]:
         """Return the buffers that belong to this model and data alone, and outlive no step."""
@@ -150,7 +152,8 @@ class Rig:
 
     def sensed(self) -> np.void:
         """Return a copy of the last sample of the arm, as its encoders give it."""
-        sample, loop = self.buffers.sample[0].copy(), self.loop
+        # As bytes, since NumPy copies a record field by field, which takes fifteen times as long.
+        sample, loop = np.frombuffer(bytearray(self.buffers.sample.tobytes()), SAMPLE)[0], self.loop
         if loop.backlash_rad or any(loop.encoder_offsets_rad.tolist()):
             slack_rad, slack_step_rad = np.split(self._slack, 2)
             if (errors_rad := loop.encoder_offsets_rad + slack_rad).any():
@@ -197,4 +200,4 @@ class Rig:
         mechanism = float(loop.stroke_s), loop.encoder_offsets_rad, float(loop.backlash_rad)
         # A callback must find the whole scene in every substep.
         friction, shortcuts = self.fingertip_friction, (not engine.has_callbacks(), self.narrows)
-        return advance(self.buffers, *command, errors, friction, *mechanism, *shortcuts)
+        return advance(self._pinned, *command, errors, friction, *mechanism, *shortcuts)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from libero_rig._support.compiled import inline_kernel, kernel
+from libero_rig._support.pinned import pin
 from libero_rig._support.spinning import await_python, leave_python
 from libero_rig.sim import algebra as la
 from libero_rig.sim import controller, drivetrain, narrowing, proximity, resting
@@ -46,6 +47,10 @@ class StepBuffers(NamedTuple):
     narrowed: narrowing.Narrowing
     near: proximity.Proximity
     last_ctrl: np.ndarray
+
+    def pinned(self) -> "StepBuffers":
+        """Return these buffers in the form that `advance` takes soonest."""
+        return pin(self)
 
 
 @kernel
