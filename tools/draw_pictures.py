@@ -149,7 +149,6 @@ def draw_docs():
         labels = [axis, *(ladders.label(axis, level) for level in LEVELS)]
         sheet.append([captioned(*pair) for pair in zip(strip(axis), labels, strict=True)])
     save(sheet, DOCS / "ladders.jpg")
-    save([[captioned(strip(axis)[5], axis) for axis in VISIBLE]], DOCS / "faults.jpg")
     arms = [axis for axis in PLOTS if FAULTS[axis].stage == libero_rig.Fault.stage]
     cells = [captioned(strip(axis)[3], f"{axis} {ladders.label(axis, 3)}", SIZE) for axis in arms]
     cells.append(Image.new("RGB", (SIZE, SIZE), "white"))

@@ -12,7 +12,7 @@ PACKAGE = Path(libero_rig.__file__).parent
 COMMAND_LINES = ("cli/", "policies/launcher/", "policies/adapters/")
 WHOLE_COMMAND = re.compile(r"`(libero-rig|pip|ray|python) [^`]*`")
 # lerobot's --env.axis and pip's --hash=sha256 are not ours.
-FLAG_OR_PAGE = re.compile(r"(?<![\w-])--(?!env\.|hash=)[a-z{]|docs/[\w{}-]+\.md")
+FLAG_OR_PAGE = re.compile(r"(?<![\w-])--(?!env\.|hash=)[a-z{]|docs/[\w{}/-]+\.md")
 
 
 @pytest.mark.parametrize(

@@ -75,8 +75,11 @@ def run(printed, out, name, suites, axes, rig, shard, **_):
 
 @after
 def report(printed, sources, html, figures, **_):
+    sources = [source.rpartition("=")[2] for source in sources]
     episodes = sum(len(table_in(source)) for source in sources if source.endswith(".csv"))
     rows = [row for source in sources if Path(source).is_dir() for row in scored_in(source)]
+    # A diagnostic's episodes are no part of a report.
+    rows = [row for row in rows if not row.variant or row.key.condition.kind == "rig"]
     # A rig's summary counts its nominal twins, and so does the benchmark's if faults of it ran.
     on_rig = {row.key.nominal for row in rows if row.variant}
     episodes += len(rows) + len(on_rig) * any(row.level for row in rows)
@@ -84,7 +87,7 @@ def report(printed, sources, html, figures, **_):
     counts = re.findall(r"([\d,]+) episodes? scored", printed)
     assert sum(int(count.replace(",", "")) for count in counts) == episodes, printed
     if html:
-        nominal = re.search(r"Nominal success: (\S+%)", printed)[1]
+        nominal = re.search(r"succeeded: (\S+%)", printed)[1]
         assert nominal in Path(html).read_text("utf-8")
     if figures:
         tags = {ElementTree.parse(file).getroot().tag for file in Path(figures).iterdir()}
@@ -163,7 +166,7 @@ def verify(printed, folder, **_):
 @after
 def manifest(_printed, out, **_):
     digest = hashlib.sha256(Path(out).read_bytes()).hexdigest()
-    assert digest in (ROOT / "docs" / "benchmark.md").read_text("utf-8")
+    assert digest in (ROOT / "docs/reference/benchmark.md").read_text("utf-8")
 
 
 @after
@@ -190,12 +193,10 @@ def steps_taken(env):
 
 # For each Python example, a part of its text, and what holds of its variables and its output.
 PROGRAMS = {
-    "class CableDrag": lambda CableDrag, **_: CableDrag(2).newtons == 2 and not CableDrag.scored,
     "def successes_unsettled": lambda printed, **_: (
         printed == "2\n"
         and [row.variant for row in RunFolder("runs/unsettled").rows()] == ["unsettled"] * 2
     ),
-    'diagnose("first-action"': lambda printed, **_: "reads the arm's pose" in printed,
     "frame = obs": lambda frame, env, **_: (
         frame.shape == (256, 256, 3) and frame.std() > 10 and steps_taken(env) == 1
     ),
@@ -203,19 +204,9 @@ PROGRAMS = {
         [episode.steps for episode in envs.get_attr("episode")] == [9] * 4
         and len({frame.tobytes() for frame in obs["agentview_image"]}) == 4
     ),
-    "copy.deepcopy": lambda env, branch, **_: (steps_taken(env), steps_taken(branch)) == (0, 1),
-    "FilterObservation": lambda env, **_: (
-        {key: value.shape for key, value in env.reset()[0].items()}
-        == {"agentview_image": (84, 84, 3), "robot0_proprio-state": (39,)}
-    ),
-    "out_of_time": lambda env, done, out_of_time, **_: (
-        steps_taken(env) == 1 and not (done or out_of_time)
-    ),
     "plate_points": lambda plate_points, env, **_: (
         np.linalg.norm(plate_points.mean(axis=0) - env.data.body("plate_1_main").xpos) < 0.02
     ),
-    "noisy_depth_m": lambda noisy_depth_m, **_: 0.002 < np.diff(noisy_depth_m[1, 8:]).std() < 0.01,
-    "basket_pixels": lambda basket_pixels, **_: 0.01 < basket_pixels / 256**2 < 0.5,
     "run.trace(row)": lambda actions, printed, **_: (
         actions.tolist() == [[0, 0, -0.5, 0, 0, 0, -1]] * 2 and printed.endswith(" 0\n")
     ),
@@ -223,4 +214,7 @@ PROGRAMS = {
     "results.success_rate": lambda printed, **_: printed.startswith("0.0\n"),
     "analysis.analyze": lambda analysis, panel, **_: len(analysis.rank_axes(panel)) > 0,
     "TaskRates.from_counts": lambda value, **_: value.value == pytest.approx(0.97),
+    'axis="camera_position", starts=2': lambda results, **_: (
+        len(results.rows) == 12 and results.success_rate() == 0
+    ),
 }

@@ -10,7 +10,7 @@ import typer
 from libero_rig.cli.app import app
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 COMMANDS = typer.main.get_command(app).commands
 FENCED = re.compile(r"^```(\w*)\n(.*?)^```", re.M | re.S)
 
@@ -36,8 +36,12 @@ def commands(block, variables):
             yield [str(p) for w in words for p in (sorted(Path().glob(w)) if "*" in w else [w])]
 
 
+def harness_commands():
+    page = ROOT / "docs/guides/scripts.md"
+    return [words for _, text in blocks(page) for words in commands(text, {})]
+
+
 def documented(program):
     """The words with which the manual starts another harness."""
-    scripts = [text for language, text in blocks(ROOT / "docs/harnesses.md") if language == "sh"]
-    (words,) = (words for text in scripts for words in commands(text, {}) if words[0] == program)
+    (words,) = (words for words in harness_commands() if words[0] == program)
     return words

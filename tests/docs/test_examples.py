@@ -15,7 +15,6 @@ import pytest
 
 from benchmarks import synthetic
 from libero_rig.manifest import Selection
-from libero_rig.policies.baseline import SHIPPED
 from libero_rig.run.folder import RunFolder
 from tests.command_line import command
 from tests.docs import expected
@@ -35,7 +34,7 @@ NARROWER = {
     "preflight": BRIEF | {"--published": 2, "--suite": "libero_spatial"},
     "collect": {"--task": 0, "--tries": 1, "--workers": 1},
     "train": {"--steps": 2},
-    "replay": {"--size": 32},
+    "replay": {"--image-size": 32},
 }
 # Commands that start a model's own server. A stand-in that speaks its protocol takes their place.
 MODEL_SERVERS = (
@@ -49,10 +48,8 @@ MODEL_SERVERS = (
 # Other harnesses' commands. The test of each takes its command from the page.
 HARNESS_TESTS = {"vla-eval": "test_vla_eval.py", "lerobot-eval": "test_lerobot.py"}
 # Long pages, whose commands have quick tests of their own.
-LONG_PAGES = {"cluster", "diagnostics", "models", "results", "running", "training"}
-LONG_PAGES |= {"scoring-scripts", "scripts"}
-# tests/learning/test_lerobot_road.py follows the page on lerobot, with the real lerobot.
-FOLLOWED = [page for page in PAGES if blocks(page) and page.stem != "lerobot"]
+LONG_PAGES = {"cluster", "models", "reports", "scripts", "training", "tutorial"}
+FOLLOWED = [page for page in PAGES if blocks(page)]
 MY_POLICY = "def act(observation):\n    return [0, 0, -0.5, 0, 0, 0, -1]\n"
 
 
@@ -60,8 +57,6 @@ def narrowed(words):
     options = dict(NARROWER.get(words[0], {}))
     if words[0] == "run" and not {"--rig", "--axis", "--level"} & set(words):
         options |= {"--axis": "base_pose", "--level": 5}
-    if words[0] == "audit" and "--ladders" in words:
-        options |= BRIEF | {"--suite": "libero_10", "--level": 5}
     if "--shard" in words:
         options |= {"--starts": 2}
     return [*words, *(str(part) for option in options.items() for part in option)]
@@ -80,11 +75,7 @@ class Reader(contextlib.ExitStack):
     def short_run(self, out):
         self.libero_rig(["run", "my_policy.py:act", "--out", out])
 
-    def before_audits(self):
-        self.short_run("runs/mine")
-        Path("wide.toml").write_text("[camera_fov]\npercent = [10, 20, 30, 40, 50]")
-
-    def before_budgets(self):
+    def before_tolerance(self):
         episodes = synthetic.rows(synthetic.study(policies=1, starts=1))
         for name in ("old", "new"):
             synthetic.write_run(
@@ -96,41 +87,40 @@ class Reader(contextlib.ExitStack):
             run = f"run pi05 --name mine --server URL --out runs/shard-{shard} --shard {shard}/2"
             self.libero_rig(run.split())
 
-    def before_failures(self):
-        self.short_run("runs/demo")
-
     def before_models(self):
         for name, text in (file for checkout in CHECKOUTS.values() for file in checkout.items()):
             Path(name).parent.mkdir(parents=True, exist_ok=True)
             Path(name).write_text(text)
 
-    def before_report(self):
-        self.short_run("runs/my-policy")
+    def before_reports(self):
+        self.short_run("runs/mine")
+        self.libero_rig(["run", "scripted", "--out", "runs/tuned"])
         Path("results.csv").write_text("model,suite,task_id,start,success\nm,libero_10,0,0,1\n")
 
-    def before_results(self):
-        Path("first.npz").symlink_to(SHIPPED)
-
-    def before_run_folder(self):
+    def before_formats(self):
         self.short_run("runs/mine")
 
-    def before_statistics(self):
+    def before_python(self):
+        self.short_run("runs/mine")
         episodes = synthetic.rows(synthetic.study(policies=2, starts=1))
         synthetic.write_table(episodes, Path("episodes.csv"))
 
     def before_training(self):
         self.libero_rig(["collect", "--out", "datasets", "--suite", "libero_spatial"])
-        episodes = synthetic.rows(synthetic.study(policies=1, starts=8))
-        weak = [
-            (*row[:6], int(row[3] != "camera_fov"))
-            for row in episodes
-            if row[1] == "libero_spatial"
-        ]
-        synthetic.write_run(weak, Path("runs/weak"), Selection(["libero_spatial"], starts=8))
+
+    def broken_run(self):
+        """The runs here are too short to show that a fault breaks a policy, and this one does."""
+        rows = synthetic.rows(synthetic.study(policies=1, starts=8))
+        weak = [(*r[:6], int(r[3] != "table_height")) for r in rows if r[1] == "libero_spatial"]
+        synthetic.write_run(weak, Path("broken"), Selection(["libero_spatial"], starts=8))
+        return "broken"
 
     def follow(self, language, text):
         named = re.match(r"# (\S+\.(?:py|toml))", text)
-        if language == "sh":
+        if "lerobot-train" in text:
+            road = (ROOT / "tests/learning/test_lerobot_road.py").read_text("utf-8")
+            assert "docs/guides/training.md" in road, "that test runs this with the real lerobot"
+        elif language == "sh":
             for words in commands(text, self.variables):
                 self.shell(words)
         elif named:
@@ -180,18 +170,21 @@ class Reader(contextlib.ExitStack):
             self.shell(words)
 
     def exec(self, words, script):
-        """Any script that a page names is ours. A harness has a test that takes its command."""
+        """A script that isn't an example is the tests' own. A harness has a test of its own."""
         if script[0] in HARNESS_TESTS:
             test = (ROOT / "tests" / "integrations" / HARNESS_TESTS[script[0]]).read_text("utf-8")
             assert f'under_exec("{script[0]}")' in test
             COMMANDS["exec"].make_context("exec", [*words[1:], "--", *script])
             return
-        for name in (word for word in script if word.endswith(".py")):
+        for name in (word for word in script if word.endswith(".py") and not Path(word).exists()):
             Path(name).write_bytes((ROOT / "tests/scoring/stock_script.py").read_bytes())
         script = [sys.executable if word == "python" else word for word in script]
         if "--out" not in words:
             command(*words, "--", *script, "--max-steps", 2)
             return
+        if "--axis" in words:
+            # The page's own faults would each launch the script.
+            words = [*words[: words.index("--axis")], "--axis", "table_height", "--level", "3"]
         brief = PLAYED | {"--axis": "nominal"}
         brief |= {} if "--suite" in words else {"--suite": "libero_spatial"}
         words = [*words, *(str(part) for option in brief.items() for part in option), "--", *script]
@@ -205,6 +198,8 @@ class Reader(contextlib.ExitStack):
         words = narrowed(words)
         if words[0] == "train":
             pytest.importorskip("torch")
+        if "--aim" in words:
+            words[words.index("--aim") + 1] = self.broken_run()
         if "--server" in words:
             place = words.index("--server") + 1
             suite, equals, _ = words[place].rpartition("=")

@@ -52,12 +52,16 @@ def test_the_architecture_names_files_and_code_that_exist():
 
 
 def test_the_readme_leads_to_every_page():
-    assert all(f"(docs/{page.name})" in prose(PAGES[0]) for page in PAGES[1:])
+    assert all(f"({page.relative_to(ROOT)})" in prose(PAGES[0]) for page in PAGES[1:])
 
 
 def test_every_command_and_option_is_in_the_manual():
-    wanted = {f"libero-rig {name}" for name in COMMANDS}.union(*map(options_of, COMMANDS))
-    assert not {text for text in wanted - {"--cameras"} if text not in MANUAL}
+    """A switch is named by its second spelling, and an earlier spelling not at all."""
+    reference = prose(ROOT / "docs/reference/commands.md")
+    spellings = ((p.secondary_opts or p.opts)[0] for c in COMMANDS.values() for p in c.params)
+    wanted = [f"libero-rig {name}" for name in COMMANDS]
+    wanted += [spelling for spelling in spellings if spelling.startswith("--")]
+    assert not {text for text in wanted if not re.search(f"`{text}[` ]", reference)}
 
 
 @pytest.mark.integration

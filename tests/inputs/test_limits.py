@@ -1,4 +1,4 @@
-"""Each limit of docs/limits.md, tried by a process whose memory and CPU time are capped."""
+"""Each limit that the manual states, tried by a process whose memory and CPU time are capped."""
 
 import os
 import resource

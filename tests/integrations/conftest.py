@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.docs.pages import ROOT, blocks, commands
+from tests.docs.pages import harness_commands
 
 
 @pytest.fixture
@@ -20,7 +20,6 @@ def environment(tmp_path, monkeypatch):
 
 def under_exec(program):
     """The command of this program that the manual gives to `exec`."""
-    scripts = [text for language, text in blocks(ROOT / "docs/harnesses.md") if language == "sh"]
-    lines = [words for text in scripts for words in commands(text, {}) if "--" in words]
+    lines = [words for words in harness_commands() if "--" in words]
     (words,) = (w[w.index("--") + 1 :] for w in lines if w[w.index("--") + 1] == program)
     return words

@@ -54,7 +54,8 @@ def test_texts_are_left_out_and_can_not_be_asked_for(adapter):
 
 
 def test_the_documented_program_trains(adapter):
-    (program,) = (text for _, text in blocks(ROOT / "docs/environment.md") if "SB3VecEnv" in text)
+    page = ROOT / "docs/guides/environment.md"
+    (program,) = (text for _, text in blocks(page) if "SB3VecEnv" in text)
     names = {}
     exec(program.replace("n_steps=128", "n_steps=8").replace("65_536", "64"), names)
     assert names["model"].num_timesteps == 64

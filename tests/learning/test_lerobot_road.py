@@ -71,7 +71,7 @@ def test_lerobot_reads_both_formats_and_merges_ours_with_its_own(environment, co
 
 def test_the_manuals_road_from_demonstrations_to_a_run(environment, monkeypatch):
     programs = environment("lerobot")
-    collect, train, run = commands(blocks(ROOT / "docs/lerobot.md")[0][1], {})
+    collect, train, run = commands(blocks(ROOT / "docs/guides/training.md")[-1][1], {})
     command(*collect[1:], tries=1, workers=1)
     # Where the CPU lacks bfloat16, emulating it is slow.
     train.remove("--accelerator.mixed_precision=bf16")

@@ -1,4 +1,4 @@
-"""Rates, differences and ratios with 95% intervals. docs/statistics.md gives the formulas."""
+"""Rates, differences and ratios with 95% intervals, as docs/evidence/statistics.md derives them."""
 
 from collections.abc import Callable
 
