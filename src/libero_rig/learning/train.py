@@ -9,6 +9,7 @@ from pathlib import Path
 import msgspec
 import numpy as np
 import torch
+from llvmlite.binding import get_host_cpu_features
 from torch import Tensor
 from torch.nn import functional
 
@@ -172,7 +173,7 @@ def _has_bfloat16(device: torch.device) -> bool:
     """In hardware. Emulated, it is slower than float32."""
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    return device.type == "cpu" and get_host_cpu_features().get("avx512bf16", False)
 
 
 def _convolve(images: Tensor, kernels: Tensor, stride: int) -> Tensor:
