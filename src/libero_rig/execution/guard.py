@@ -157,7 +157,7 @@ class GuardedFolder:
         if not self._plan.same_policy:
             raise InputError(
                 f"{self._path} holds another run: its {change}. Match that, or give another `out`. "
-                "If the change can't affect the policy's actions, add `same_policy`."
+                "If the change can't affect the policy's actions, add `same_policy=True`."
             )
         self._overruled = change
 

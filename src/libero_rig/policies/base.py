@@ -25,6 +25,10 @@ class PolicyError(RigError):
         self.traceback = traceback
 
 
+class UnreachableError(PolicyError):
+    """The server is down or silent, which waiting may cure."""
+
+
 @dataclass(frozen=True)
 class PolicySpec:
     """Plain data about a policy: which it is, what it needs, and how it may be run."""

@@ -13,7 +13,7 @@ import numpy as np
 from libero_rig.episode import Episode
 from libero_rig.errors import InputError
 from libero_rig.manifest import Manifest
-from libero_rig.policies.base import Actor, Policy, PolicyError, TaskInfo
+from libero_rig.policies.base import Actor, Policy, PolicyError, TaskInfo, UnreachableError
 from libero_rig.policies.fingerprint import (
     MAX_ANSWERS,
     MAX_QUESTIONS,
@@ -40,7 +40,7 @@ MEMORY_QUERIES = 60
 # A queue of equal actions shows only when it runs out, and gives them in no time until then.
 MAX_QUEUE, QUEUE_S = 128, 0.25
 # A query that fails is asked again, unless failing takes long.
-MAX_FAILURES, FAILING_S = 6, 30.0
+MAX_TRIES, FAILING_S = 6, 30.0
 
 
 def questions_on(task: TaskId) -> list[Question]:
@@ -90,8 +90,7 @@ class Examiner:
         self._observations: dict[Question, dict[str, Any]] = {}
         # Every answer so far, apart from repeats under the same seed.
         self._answers: dict[Question, list[np.ndarray]] = {}
-        spec, self._has_failed = policy.spec, False
-        self._at_once = min(spec.batch_size, spec.in_flight)
+        self._at_once = min(policy.spec.batch_size, policy.spec.in_flight)
 
     def make(self, visit: Visit) -> VisitResult:
         """Make a visit. This raises `InputError` for a policy that remembers other episodes."""
@@ -127,8 +126,8 @@ class Examiner:
                 with self._begin(question, LOADING_SEED) as actor:
                     self._query(actor, question)
                     return actor.contents()
-            except PolicyError:
-                if tries == FEW * len(tasks) or time.monotonic() > began + FAILING_S:
+            except PolicyError as error:
+                if tries == FEW * len(tasks) or _is_hopeless(error, began):
                     raise
                 tasks.append(tasks.pop(0))
 
@@ -138,9 +137,8 @@ class Examiner:
         for question in questions:
             try:
                 answered += self._sample([question], 1)
-            except PolicyError:
-                is_last = question == questions[-1] or time.monotonic() > began + FAILING_S
-                if is_last and not answered:
+            except PolicyError as error:
+                if not answered and (question == questions[-1] or _is_hopeless(error, began)):
                     raise
         return answered
 
@@ -152,7 +150,9 @@ class Examiner:
                 self._answers.setdefault(question, []).append(answer)
         return {question: self._answers[question][:count] for question in questions}
 
-    def _sample_in_batches(self, questions: Sequence[Question], count: int) -> Answers:
+    def _sample_in_batches(
+        self, questions: Sequence[Question], count: int, tries: int = MAX_TRIES
+    ) -> Answers:
         """Do as `_sample` does, but in no order, so that a server may answer a batch at a time."""
         given = self._answers
         wanted = [(q, repeat) for q in questions for repeat in range(len(given.get(q, ())), count)]
@@ -160,7 +160,7 @@ class Examiner:
             for question in questions:
                 self._observation(question)
             with ThreadPoolExecutor(self._at_once) as pool:
-                answers = pool.map(lambda pair: self._ask(*pair), wanted)
+                answers = pool.map(lambda pair: self._ask(*pair, tries=tries), wanted)
                 for (question, _), answer in zip(wanted, answers, strict=True):
                     given.setdefault(question, []).append(answer)
                     self._heartbeat()
@@ -211,11 +211,11 @@ class Examiner:
         If not, they are forgotten: only a query that is alone draws its own random numbers.
         """
         with suppress(PolicyError):
-            self._sample_in_batches(questions, 1)
-            pairs = self._sample_in_batches(questions[::-1], 2).values()
-            is_constant = _same(*(first for first, _ in pairs))
             # A queue of whole batches may fail on one of another size, and be refilled for a retry.
-            if all(_same(*pair) for pair in pairs) and not (is_constant or self._has_failed):
+            self._sample_in_batches(questions, 1, tries=1)
+            pairs = self._sample_in_batches(questions[::-1], 2, tries=1).values()
+            is_constant = _same(*(first for first, _ in pairs))
+            if all(_same(*pair) for pair in pairs) and not is_constant:
                 return True
         self._answers.clear()
         return False
@@ -238,15 +238,15 @@ class Examiner:
         # Threads share the generators that a policy samples from.
         return not _same(alone, self._ask(one, 1))
 
-    def _ask(self, question: Question, repeat: int = 0) -> np.ndarray:
+    def _ask(self, question: Question, repeat: int = 0, *, tries: int = MAX_TRIES) -> np.ndarray:
         began, failures = time.monotonic(), 0
         while True:
             try:
                 with self._begin(question, question_seed(self._seed, question, repeat)) as actor:
                     return self._query(actor, question)
             except PolicyError:
-                failures, self._has_failed = failures + 1, True
-                if failures == MAX_FAILURES or time.monotonic() > began + FAILING_S:
+                failures += 1
+                if failures == tries or time.monotonic() > began + FAILING_S:
                     raise
 
     def _query(self, actor: Actor, question: Question) -> np.ndarray:
@@ -264,6 +264,11 @@ class Examiner:
             self._observations[question] = dict(Episode(spec).observe())
         # The policy may write on it.
         return copy.deepcopy(self._observations[question])
+
+
+def _is_hopeless(error: PolicyError, began: float) -> bool:
+    """Say whether another question would fare no better, or would take too long to fail."""
+    return isinstance(error, UnreachableError) or time.monotonic() > began + FAILING_S
 
 
 def _memory_questions(tasks: Sequence[TaskId]) -> list[Question]:

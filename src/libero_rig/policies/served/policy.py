@@ -16,13 +16,13 @@ from libero_rig._support.computing import waiting
 from libero_rig._support.progress import status
 from libero_rig.errors import InputError
 from libero_rig.policies import launcher
-from libero_rig.policies.base import Policy, PolicySpec, TaskInfo
+from libero_rig.policies.base import Policy, PolicySpec, TaskInfo, UnreachableError
 from libero_rig.policies.served.conversion import parse_part
 from libero_rig.policies.served.profile import Profile, load_profile
 from libero_rig.policies.served.protocols import PROTOCOLS
 from libero_rig.policies.served.secrets import ServerUrl
 from libero_rig.policies.served.servers import ServerInfo, claim, difference, parse_server
-from libero_rig.policies.served.session import ServerSession, UnreachableError
+from libero_rig.policies.served.session import ServerSession
 from libero_rig.suites import is_file_suite
 
 # For each server: one batch runs, one waits, and one more is being simulated.

@@ -13,7 +13,7 @@ import numpy as np
 
 from libero_rig._support.computing import waiting
 from libero_rig.errors import RigError
-from libero_rig.policies.base import Actor, PolicyError, TaskInfo
+from libero_rig.policies.base import Actor, PolicyError, TaskInfo, UnreachableError
 from libero_rig.policies.served.conversion import build_request, take_rows, to_commands
 from libero_rig.policies.served.profile import Profile
 from libero_rig.policies.served.secrets import KEY_VARIABLE, ServerUrl, api_key
@@ -34,10 +34,6 @@ GARBAGE_ERRORS = (
     SyntaxError,
     tokenize.TokenError,
 )
-
-
-class UnreachableError(PolicyError):
-    """The server is down or silent, which waiting may cure."""
 
 
 class ServerSession(Actor):
