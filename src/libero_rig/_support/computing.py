@@ -5,6 +5,7 @@ reach their next queries together, so that the core and the server would take tu
 """
 
 import contextlib
+import os
 import threading
 from collections.abc import Iterator
 
@@ -40,6 +41,13 @@ def wait_for_lull(timeout_s: float) -> bool:
     """Wait until no thread wants the core, and return whether that came in time."""
     with _changed:
         return _changed.wait_for(lambda: not _threads, timeout_s)
+
+
+def never_preempt() -> None:
+    """Keep this thread from interrupting the one that computes, each time that a reply comes."""
+    # Only Linux has this, and a sandbox may refuse it.
+    with contextlib.suppress(AttributeError, OSError):
+        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
 
 def _take_core() -> bool:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from queue import SimpleQueue
 from typing import Any, NamedTuple
 
-from libero_rig._support.computing import wait_for_lull
+from libero_rig._support.computing import never_preempt, wait_for_lull
 from libero_rig.errors import InputError, RigError
 from libero_rig.policies.base import PolicyError
 
@@ -91,6 +91,7 @@ def serve(context: bytes, inbox: Inbox, send: Send) -> None:
     started, working = {threading.current_thread()}, set[threading.Thread]()
 
     def join() -> None:
+        never_preempt()
         time.sleep(JOIN_AFTER_S)
         # The last few begin together, or the very last would run with nothing to fill its waits.
         while inbox.qsize() > len(working) and not wait_for_lull(LOOK_EVERY_S):

@@ -1,5 +1,6 @@
 """From an observation to a model's request, and from its reply to actions, as a profile says."""
 
+import functools
 import io
 import re
 from collections.abc import Callable, Mapping
@@ -104,6 +105,7 @@ def _read_part(part: str, observation: Observation) -> np.ndarray:
     return values[start:stop]
 
 
+@functools.cache
 def parse_part(part: str) -> tuple[str, int, int | None]:
     """Return the name in a part of a state, and where its slice starts and stops."""
     match = _PART.fullmatch(part)
