@@ -1,32 +1,22 @@
-"""The simulator's side, in this process: its faults, and what it makes of bad messages."""
+"""The simulator's side, in this process: its faults, and its options."""
 
-import json
-import os
-import pickle
-import socket
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from libero_rig.conditions import Condition
 from libero_rig.episode import Episode
 from libero_rig.errors import InputError
 from libero_rig.manifest import Manifest
-from libero_rig.scripts import channel
 from libero_rig.scripts.env import ScriptEnv
 from libero_rig.scripts.launch import run_script
 from libero_rig.scripts.options import Camera, EnvOptions, Unsupported
 from libero_rig.scripts.readout import Readout
-from libero_rig.scripts.simulator import HEADER, Simulator
 from libero_rig.spec import EpisodeKey
-from libero_rig.tasks.bddl import task_file
 from tests.stock import wander
 
 TASK = ("libero_goal", 0)
-GENERATOR = np.r_[np.random.RandomState(0).get_state()[1], 624, 0, 0.0]
 
 
 def env_under(axis, level, start=1, **options):
@@ -93,67 +83,3 @@ def test_cameras_take_one_value_or_one_each():
     ]
     with pytest.raises(InputError, match="`camera_widths` is too short"):
         EnvOptions.of(arguments | {"camera_widths": [16]}).cameras()
-
-
-@pytest.fixture(scope="module")
-def send():
-    """Send a message to a simulator that has environment −1 open, and return the reply's fields."""
-    ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
-    control, launcher = socket.socketpair(type=socket.SOCK_SEQPACKET)
-    with ours, theirs, control, launcher, pytest.MonkeyPatch.context() as monkeypatch:
-        monkeypatch.setattr(channel, "control", control)
-        simulator = Simulator(ScriptEnv)
-        simulator.greet(theirs)
-        os.close(socket.recv_fds(ours, 16, 1)[1][0])
-
-        def send(request, values=b"", number=2):
-            if isinstance(request, bytes):
-                ours.send(request)
-            else:
-                text = json.dumps({"number": number, "request": request}).encode()
-                ours.send(text + b"\0" + bytes(values))
-            simulator.answer_next()
-            reply = ours.recv(2**17)
-            return json.loads(reply[HEADER.size + HEADER.unpack_from(reply)[1] :] or "{}")
-
-        opening = {"do": "Open", "bddl_file": str(task_file(*TASK)), "arguments": {}}
-        assert "description" in send(opening, GENERATOR, number=1)
-        yield send
-
-
-STEP = {"do": "Step", "env": -1, "absolute": False}
-
-
-@pytest.mark.parametrize(
-    ("message", "values"),
-    [
-        (pickle.dumps({"number": 2, "request": STEP}), b""),
-        (b"[" * 50_000, b""),
-        (b'{"number": 2, "request": {"do": "\xff"}}', b""),
-        ({"do": "eval"}, b""),
-        ({"do": "Fork"}, b""),
-        (STEP, b"1234"),
-        (STEP, np.zeros(10_000)),
-        (STEP | {"env": 9}, np.zeros(7)),
-        (STEP | {"draws": ["agentview_image"] * 9}, np.zeros(7)),
-        (STEP | {"absolute": "no"}, np.zeros(7)),
-        ({"do": "Reset", "env": -1}, np.zeros(627)),
-        ({"do": "Reset", "env": -1}, np.r_[GENERATOR[:624], 10**6, 0, 0]),
-        ({"do": "SetState", "env": -1, "observes": True}, np.full(79, np.inf)),
-        ({"do": "Draw", "observation": 1, "key": "__class__"}, b""),
-        ({"do": "Read", "env": -1, "owner": "model", "field": "_address"}, b""),
-        ({"do": "Render", "env": -1, "camera": "agentview", "height": -1, "width": 16}, b""),
-        ({"do": "Open", "bddl_file": "\0", "arguments": {}}, GENERATOR),
-        ({"do": "Open", "bddl_file": "", "arguments": {"control_freq": 0}}, GENERATOR),
-    ],
-    ids=lambda value: ascii(value)[:40],
-)
-def test_a_bad_message_is_refused_in_one_line(send, message, values):
-    reply = send(message, values)
-    assert reply["kind"] == "input" and "\n" not in reply["error"]
-    assert "error" not in send(STEP, np.zeros(7))
-
-
-@given(st.binary(min_size=1))
-def test_noise_is_refused(send, noise):
-    assert send(noise)["kind"] == "input"

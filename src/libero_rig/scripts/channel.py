@@ -26,14 +26,14 @@ def notify(notice: bytes) -> None:
         control.send(notice)
 
 
-def report(error: RigError) -> None:
+def report_error(error: RigError) -> None:
     """Have the launcher raise this error."""
     kind = b"input" if isinstance(error, InputError) else b"other"
     notify(kind + b" " + str(error).encode(errors="replace"))
 
 
 def error_of(notice: bytes) -> RigError:
-    """Return the error that `report` sent."""
+    """Return the error that `report_error` sent."""
     kind, _, message = notice.partition(b" ")
     return _ERRORS[kind](message.decode(errors="replace"))
 

@@ -24,6 +24,8 @@ FIXED = {
 # These change nothing that a script can see in stock either.
 IGNORED = ("render_camera", "render_gpu_device_id", "reward_shaping", "use_latch")
 SEGMENTATIONS = ("instance", "class")
+# More than any scene has, and few enough for one reply to describe.
+CameraNames = Annotated[list[str], msgspec.Meta(max_length=32)]
 
 
 class Unsupported(RigError):
@@ -62,7 +64,7 @@ class EnvOptions(msgspec.Struct, frozen=True):
     reward_scale: float | None = 1.0
     use_camera_obs: bool = True
     has_offscreen_renderer: bool = True
-    camera_names: str | list[str] = msgspec.field(default_factory=lambda: list(CAMERAS))
+    camera_names: str | CameraNames = msgspec.field(default_factory=lambda: list(CAMERAS))
     camera_heights: int | list[int] = 128
     camera_widths: int | list[int] = 128
     camera_depths: bool | list[bool] = False
@@ -100,9 +102,8 @@ class EnvOptions(msgspec.Struct, frozen=True):
         for index, name in enumerate(names):
             height = _one_of("camera_heights", self.camera_heights, index)
             width = _one_of("camera_widths", self.camera_widths, index)
-            kinds = list(
-                filter(None, _listed(_one_of("camera_segmentations", segmentations, index)))
-            )
+            asked = _listed(_one_of("camera_segmentations", segmentations, index))
+            kinds = list(dict.fromkeys(filter(None, asked)))
             for kind in set(kinds) - set(SEGMENTATIONS):
                 raise Unsupported(f"segmentation by {kind!r:.80}", "Use 'instance' or 'class'.")
             has_depth = _one_of("camera_depths", self.camera_depths, index)

@@ -94,15 +94,10 @@ _OfEnv = Reset | SetState | Step | Sample | Forward | Render | Read
 Request = Release | Fork | Supply | Open | Draw | _OfEnv
 
 
-class Numbered(msgspec.Struct):
-    """As much of a bad message as its refusal needs."""
+class Envelope(msgspec.Struct, forbid_unknown_fields=True):
+    """A request, with its number, which is higher than that of any before it."""
 
-    number: Annotated[int, msgspec.Meta(ge=1, le=2**62)]
-
-
-class Envelope(Numbered, forbid_unknown_fields=True):
-    """A request, with its number."""
-
+    number: Number
     request: Request
     # The environments and observations that the script has dropped since its last request.
     release: list[Number] = []

@@ -54,7 +54,7 @@ def main() -> NoReturn:
         gc.freeze()
         status = _Service(make_env).run(command, environment)
     except RigError as error:
-        channel.report(error)
+        channel.report_error(error)
     finally:
         _end_descendants()
     # At once: there is nothing to save, and unloading Numba takes a while.

@@ -2,13 +2,16 @@
 
 import contextlib
 import ctypes
+import json
 import mmap
 import os
+import re
 import select
 import signal
 import socket
 import struct
 import traceback
+import zlib
 from typing import TYPE_CHECKING, NoReturn
 
 import msgspec
@@ -24,7 +27,7 @@ from libero_rig.render.software.assets import assets_folder
 from libero_rig.scripts import channel, requests
 from libero_rig.scripts.objects import read_objects
 from libero_rig.scripts.options import Unsupported
-from libero_rig.scripts.session import Reply, Session
+from libero_rig.scripts.responder import Answer, Responder
 from libero_rig.spec import EpisodeKey, Settings
 from libero_rig.suites import KNOWN_SUITES, NOMINAL
 from libero_rig.tasks.scene import scene_folder
@@ -33,17 +36,20 @@ if TYPE_CHECKING:
     from libero_rig.scripts.launch import MakeEnv
 
 MAX_REQUEST_BYTES = 2**16
-# A reply: its request's number, the bytes of its values, success and done. JSON may end it.
-HEADER = struct.Struct("<QI??2x")
+# A reply is a checksum of its rest, this header, its values, and perhaps JSON. The header has its
+# request's number, the bytes of its values, success and done.
+CHECKSUM, HEADER = struct.Struct("<I"), struct.Struct("<QI??2x")
 # The largest image, at four bytes a pixel. Only the pages that get used are ever resident.
 SLOT_BYTES = IMAGE_SIZES[-1] ** 2 * 4
 SHARED_BYTES = requests.SLOTS * SLOT_BYTES
 # Its stove has a mirror and its wine is in glass, which call every kernel of the renderer.
 WARM_UP_TASK = ("libero_goal", 0)
+OUT_OF_STEP = "The simulator got a message that is not the next request. Open a new environment."
 _MFD_CLOEXEC = 1
 _DESCRIPTOR = struct.Struct("i")
 _ROOM_FOR_ONE, _TRUNCATED = socket.CMSG_LEN(_DESCRIPTOR.size), int(socket.MSG_TRUNC)
-_MALFORMED = (ValueError, RecursionError, msgspec.DecodeError)
+# Read apart from the rest, so that the refusal of a request that is no JSON can still name it.
+_NUMBER = re.compile(rb'{"number": ?(\d{1,18}),')
 
 _decode = msgspec.json.Decoder(requests.Envelope).decode
 
@@ -66,7 +72,7 @@ class Simulator:
     """Serves one socket, a request at a time. Nothing that arrives on it is trusted."""
 
     def __init__(self, make_env: "MakeEnv") -> None:
-        self._session = Session(make_env)
+        self._responder, self._latest_number = Responder(make_env), 0
         self._copies: list[int] = []
 
     def serve_and_exit(self, client: socket.socket) -> NoReturn:
@@ -78,7 +84,7 @@ class Simulator:
             with contextlib.suppress(ConnectionError):
                 self._serve(client)
             with contextlib.suppress(RigError):
-                self._session.close()
+                self._responder.close()
         except BaseException:
             traceback.print_exc()
         finally:
@@ -113,40 +119,36 @@ class Simulator:
 
     def _answer(self, message: bytes, descriptors: list[int], flags: int) -> bool:
         """Send the reply to a message, and return whether the sender speaks our protocol."""
-        text, _, values = message.partition(b"\0")
+        found = _NUMBER.match(message)
+        if not found or (number := int(found[1])) <= self._latest_number:
+            self._send(0, _refusal(InputError(OUT_OF_STEP)))
+            return False
+        self._latest_number = number
         try:
-            envelope = _decode(text)
-            if len(values) % 8 or flags & _TRUNCATED:
-                raise ValueError("its values are cut short")
-        except _MALFORMED as error:
-            number = 0
-            with contextlib.suppress(*_MALFORMED):
-                number = msgspec.json.decode(text, type=requests.Numbered).number
-            cause = one_line(error, 200).rstrip(".")
-            self._send(number, _refusal(InputError(f"The request can't be used: {cause}.")))
-            return number > 0
-        try:
-            self._session.release(envelope.release)
+            envelope, values = _parsed(message, is_truncated=bool(flags & _TRUNCATED))
+            self._responder.release(envelope.release)
             if type(envelope.request) is requests.Fork:
                 self._fork(descriptors)
-            reply = self._session.answer(envelope.number, envelope.request, values)
+            answer = self._responder.answer(number, envelope.request, values)
         except Exception as error:
-            reply = _refusal(error)
-        self._send(envelope.number, reply)
+            answer = _refusal(error)
+        self._send(number, answer)
         return True
 
-    def _send(self, number: int, reply: Reply) -> None:
-        fields, values, images, success, done = reply
+    def _send(self, number: int, answer: Answer) -> None:
+        fields, values, images, success, done = answer
         for slot, image in enumerate(images):
             self._shared.seek(slot * SLOT_BYTES)
             self._shared.write(np.ascontiguousarray(image).data)
-        header = HEADER.pack(number, len(values), success, done)
-        self._client.send(header + values + (msgspec.json.encode(fields) if fields else b""))
+        # Unlike msgspec's, this JSON keeps an infinite `horizon`.
+        text = json.dumps(fields, default=msgspec.to_builtins).encode() if fields else b""
+        reply = HEADER.pack(number, len(values), success, done) + values + text
+        self._client.send(CHECKSUM.pack(zlib.crc32(reply)) + reply)
 
     def _fork(self, descriptors: list[int]) -> None:
         if not descriptors:
             raise InputError("The request can't be used: it brings no socket for the copy.")
-        self._session.require_forkable()
+        self._responder.require_forkable()
         self._copies = [copy for copy in self._copies if not os.waitpid(copy, os.WNOHANG)[0]]
         with socket.socket(fileno=os.dup(descriptors[0])) as client:
             if copy := os.fork():
@@ -156,16 +158,28 @@ class Simulator:
                 self._client.close()
                 os.close(descriptors[0])
                 self._copies = []
-                self._session.forked()
+                self._responder.forked()
                 self.serve_and_exit(client)
             finally:
                 os._exit(1)
 
 
-def _refusal(error: Exception) -> Reply:
+def _parsed(message: bytes, is_truncated: bool) -> tuple[requests.Envelope, bytes]:
+    """Return a message's envelope and its values, or raise `InputError`."""
+    text, _, values = message.partition(b"\0")
+    try:
+        if is_truncated or len(values) % 8:
+            raise ValueError("it is cut short")
+        return _decode(text), values
+    except (ValueError, RecursionError, msgspec.DecodeError) as error:
+        cause = one_line(error, 200).rstrip(".")
+        raise InputError(f"The request can't be used: {cause}.") from error
+
+
+def _refusal(error: Exception) -> Answer:
     if isinstance(error, RigError | OSError):
         kinds = {Unsupported: "unsupported", InputError: "input"}
         kind = next((name for type_, name in kinds.items() if isinstance(error, type_)), "other")
-        return Reply({"error": one_line(error, 2000), "kind": kind})
+        return Answer({"error": one_line(error, 2000), "kind": kind})
     # A plug-in's defect or ours, which only its traceback explains.
-    return Reply({"error": "".join(traceback.format_exception(error))[-8000:], "kind": "other"})
+    return Answer({"error": "".join(traceback.format_exception(error))[-8000:], "kind": "other"})

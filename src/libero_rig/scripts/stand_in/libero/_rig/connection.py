@@ -10,6 +10,7 @@ import os
 import socket
 import struct
 import threading
+import zlib
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Tuple
 
@@ -17,15 +18,17 @@ import numpy as np
 
 from libero._rig.lacking import Unsupported
 
-# A reply: its request's number, the bytes of its values, success and done. JSON may end it.
-HEADER = struct.Struct("<QI??2x")
+# A reply is a checksum of its rest, a header, its values, and perhaps JSON. The header has its
+# request's number, the bytes of its values, success and done.
+HEADER, CHECKSUM_BYTES = struct.Struct("<IQI??2x"), 4
 # The shared memory holds this many images, each in an equal share of it.
 SLOTS = 8
-MAX_REPLY_BYTES = 2**17
+MAX_REQUEST_BYTES, MAX_REPLY_BYTES = 2**16, 2**17
 # As many as surely fit in one request.
 MAX_RELEASED = 2000
 ERRORS = {"unsupported": Unsupported, "input": ValueError, "other": RuntimeError}
 GONE = "libero-rig's simulator has ended. If it was not stopped, check the free memory."
+DAMAGED = "A reply from libero-rig's simulator is damaged or out of turn. Open a new environment."
 # The shape and the dtype of an image.
 ImageType = Tuple[Tuple[int, ...], str]
 
@@ -109,8 +112,7 @@ class Connection:
                     meanwhile(self._number)
                 return self._receive(images)
             except (ConnectionError, EOFError):
-                self.failure = GONE
-                raise RuntimeError(GONE) from None
+                raise self._ended(GONE) from None
             finally:
                 self._is_busy = False
 
@@ -154,6 +156,8 @@ class Connection:
         self._number += 1
         released = self.released[:MAX_RELEASED]
         envelope = b'{"number":%d,"release":%a,"request":%b}\0' % (self._number, released, text)
+        if len(envelope) + len(values) > MAX_REQUEST_BYTES:
+            raise ValueError("The arguments of this call are too long. Give fewer or shorter ones.")
         if attach < 0:
             self._socket.send(envelope + values)
         else:
@@ -163,14 +167,19 @@ class Connection:
 
     def _receive(self, images: Sequence[ImageType]) -> Reply:
         buffer, number = self._buffer, -1
-        # Any other answers a request that Ctrl-C or an alarm cut short. 0 is no request's.
+        # An earlier one answers a request that Ctrl-C or an alarm cut short. 0 is no request's.
         while number not in (self._number, 0):
             size = self._socket.recv_into(buffer)
             if not size:
                 raise EOFError
-            number, count, success, done = HEADER.unpack_from(buffer)
+            checksum, number, count, success, done = HEADER.unpack_from(buffer)
+            is_whole = size >= HEADER.size and checksum == zlib.crc32(buffer[CHECKSUM_BYTES:size])
+            if not is_whole or number > self._number:
+                raise self._ended(DAMAGED)
         end = HEADER.size + count
         fields = json.loads(buffer[end:size]) if size > end else {}
+        if not number:
+            raise self._ended(fields["error"])
         if "error" in fields:
             raise ERRORS[fields["kind"]](fields["error"])
         copies = []
@@ -181,6 +190,12 @@ class Connection:
             # A copy is the script's own to change or keep, and frees the memory for the next.
             copies.append(self._views[place].copy())
         return Reply(number, success, done, buffer[HEADER.size : end], copies, fields)
+
+    def _ended(self, failure: str) -> RuntimeError:
+        """Hang up, which ends the simulator, and return the error that every call now raises."""
+        self.failure = failure
+        self._socket.close()
+        return RuntimeError(failure)
 
 
 class _Process:

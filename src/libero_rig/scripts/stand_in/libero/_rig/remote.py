@@ -71,7 +71,8 @@ class RemoteEnv:
 
     def __init__(self, bddl_file: Any, arguments: dict[str, Any]) -> None:
         connection = connect()
-        plain = json.loads(json.dumps(arguments, default=_plain))
+        # JSON proper has no infinity, so that goes as text, which the simulator converts.
+        plain = json.loads(json.dumps(arguments, default=_plain), parse_constant=str)
         opening = request("Open", bddl_file=str(Path(bddl_file).absolute()), arguments=plain)
         reply = connection.ask(opening, _generator_state())
         self._held = Held(connection, reply.fields["env"])

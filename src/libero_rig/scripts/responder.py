@@ -23,8 +23,8 @@ if TYPE_CHECKING:
 GENERATOR_WORDS = 624
 
 
-class Reply(NamedTuple):
-    """A reply's rarer fields, its float64 values, and images for shared memory."""
+class Answer(NamedTuple):
+    """What a reply is to hold: rarer fields, float64 values, and images for shared memory."""
 
     fields: dict[str, Any]
     values: bytes = b""
@@ -33,7 +33,7 @@ class Reply(NamedTuple):
     done: bool = False
 
 
-class Session:
+class Responder:
     """A process's environments, and those of its observations whose images it may still read."""
 
     def __init__(self, make_env: "MakeEnv") -> None:
@@ -41,18 +41,18 @@ class Session:
         self._envs: dict[int, tuple[ScriptEnv, Readout]] = {}
         self._images: dict[int, Images] = {}
 
-    def answer(self, number: int, request: requests.Request, values: bytes) -> Reply:
+    def answer(self, number: int, request: requests.Request, values: bytes) -> Answer:
         """Carry out a request, or raise `RigError`."""
         match request:
             case requests.EnvRequest():
                 return self._answer_of_env(number, request, np.frombuffer(values))
             case requests.Draw(observation, key):
-                return Reply({}, b"", [self._draw(observation, key)])
+                return Answer({}, b"", [self._draw(observation, key)])
             case requests.Open():
                 return self._open(number, request, _generator(np.frombuffer(values)))
             case requests.Supply(suite):
                 add_suite(ensure_package(), require_name("suite", suite, KNOWN_SUITES))
-        return Reply({})
+        return Answer({})
 
     def release(self, numbers: list[int]) -> None:
         """Forget these observations, and close these environments."""
@@ -80,7 +80,7 @@ class Session:
             raise InputError(f"There is no image {key!r} of observation {observation}.")
         return draw()
 
-    def _open(self, number: int, request: requests.Open, random: np.random.RandomState) -> Reply:
+    def _open(self, number: int, request: requests.Open, random: np.random.RandomState) -> Answer:
         options = EnvOptions.of(request.arguments)
         task = libero_task_of(request.bddl_file) or load_bddl(request.bddl_file)
         env = self._make_env(task, options)
@@ -92,13 +92,13 @@ class Session:
             raise
         self._envs[-number] = env, readout
         channel.notify(channel.OPENED)
-        reply = self._observed(number, env, readout, random)
-        reply.fields.update(env=-number, description=readout.describe())
-        return reply
+        answer = self._observed(number, env, readout, random)
+        answer.fields.update(env=-number, description=readout.describe())
+        return answer
 
     def _answer_of_env(
         self, number: int, request: requests.EnvRequest, values: np.ndarray
-    ) -> Reply:
+    ) -> Answer:
         if request.env not in self._envs:
             raise InputError("This environment is closed. Open a new one.")
         (env, readout), random = self._envs[request.env], None
@@ -123,11 +123,11 @@ class Session:
                 env.forward()
                 return _outcome(env)
             case requests.Render(_, camera, height, width, kind):
-                return Reply({}, images=[readout.render(camera, height, width, kind)])
+                return Answer({}, images=[readout.render(camera, height, width, kind)])
             case requests.Read(_, owner, field):
                 array = readout.read(owner, field)
                 fields = {"shape": array.shape, "dtype": array.dtype.str}
-                return Reply(fields, array.astype(float).tobytes())
+                return Answer(fields, array.astype(float).tobytes())
         return self._observed(number, env, readout, random)
 
     def _observed(
@@ -137,18 +137,18 @@ class Session:
         readout: Readout,
         random: np.random.RandomState | None = None,
         draws: Sequence[str] = (),
-    ) -> Reply:
+    ) -> Answer:
         values, self._images[number] = readout.observe()
-        reply = _outcome(env, values, [self._draw(number, key) for key in draws])
+        answer = _outcome(env, values, [self._draw(number, key) for key in draws])
         if random:
             kind, words, *rest = random.get_state()
-            reply.fields["generator"] = [kind, np.asarray(words).tolist(), *rest]
-        return reply
+            answer.fields["generator"] = [kind, np.asarray(words).tolist(), *rest]
+        return answer
 
 
-def _outcome(env: ScriptEnv, values: bytes = b"", images: Sequence[np.ndarray] = ()) -> Reply:
+def _outcome(env: ScriptEnv, values: bytes = b"", images: Sequence[np.ndarray] = ()) -> Answer:
     seed, env.script_seed = env.script_seed, None
-    return Reply({} if seed is None else {"seed": seed}, values, images, env.success, env.done)
+    return Answer({} if seed is None else {"seed": seed}, values, images, env.success, env.done)
 
 
 def _generator(values: np.ndarray) -> np.random.RandomState:
