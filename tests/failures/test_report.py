@@ -12,9 +12,10 @@ import libero_rig
 from benchmarks import synthetic
 from libero_rig import InputError, Report
 from libero_rig.failures.account import Details
-from libero_rig.report import failure_rows
+from libero_rig.report import failure_rows, failures
 from tests.command_line import command
 from tests.failures.test_stored import FORGET
+from tests.report.made import rows
 from tests.run.support import contents, edit
 
 WHERE = {"suite": "libero_goal", "task": 7, "workers": 1}
@@ -132,3 +133,15 @@ def test_the_headline_gives_the_offset_of_a_harsher_size_if_its_own_is_in_doubt(
     assert (
         "in all 10 failures. At −8 cm, the fingers close 8.0 cm too high (8.0 to 8.0)." in printed
     )
+
+
+@pytest.mark.integration
+def test_workers_give_the_causes_that_one_process_does(tmp_path, monkeypatch):
+    wins = {("base_pose", 3): 2, ("table_height", 5): 5}
+    episodes = (synthetic.with_accounts(rows(wins, policy=name)) for name in "abc")
+    runs = [synthetic.write_run(own, tmp_path / own[0][0]) for own in episodes]
+    alone = Report.of(*runs).json()
+    monkeypatch.setattr(failures, "LARGE_RUN", 1)
+    monkeypatch.setattr(failures, "usable_cores", lambda: 2)
+    monkeypatch.delattr(failures, "breakdown")
+    assert Report.of(*runs).json() == alone

@@ -60,6 +60,10 @@ class FailureRows:
             advice = "They can't be replayed here, and `verify` says why."
         return f"Some episodes were stored without their causes and offsets. {advice}"
 
+    def needs_replays(self, view: View) -> bool:
+        """Return whether any of the view's folders was stored without causes."""
+        return bool(self._replays_of(view))
+
     def _replays_of(self, view: View) -> list[Replays]:
         paths = (folder.path for folder in self.of_policy(view.policy).folders)
         return [self._replays[path] for path in paths if path in self._replays]

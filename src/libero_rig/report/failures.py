@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from rich.console import RenderableType
 from rich.text import Text
 
+from libero_rig._support.host import usable_cores
 from libero_rig._support.progress import status
 from libero_rig.analysis.accounts import Accounts
 from libero_rig.analysis.failures import Breakdown, breakdown
@@ -18,6 +19,8 @@ from libero_rig.report.failure_rows import FailureRows, gravest, in_turn
 from libero_rig.report.view import View
 
 CLIPS_A_POLICY, CLIPS_A_PAGE = 3, 9
+# Fewer episodes than this are gone through sooner than a worker starts.
+LARGE_RUN = 50_000
 
 
 class Line(NamedTuple):
@@ -38,7 +41,7 @@ class FailureReport:
 
     def __init__(self, views: Sequence[View], max_replays: int | None = None) -> None:
         self._views, self.rows = views, FailureRows(views, max_replays)
-        self._line = cache(self._line_of)
+        self._lines: dict[tuple[View, SizeVerdict | None], Line] = {}
         self._nominal = cache(lambda view: Accounts(self.rows.explained(view, None)))
 
     @cached_property
@@ -46,6 +49,16 @@ class FailureReport:
         """The views that have their episodes in full, as one of a CSV file doesn't."""
         stored = self.rows.stored
         return [v for v in self._views if any(stored(v, size) for size in (None, *v.sizes))]
+
+    def work_ahead(self) -> None:
+        """Work out the line of every size on all cores, if there are several large runs."""
+        large = [view for view in self.views if view.count.scored >= LARGE_RUN]
+        left = [v for v in large if (v, None) not in self._lines and not self.rows.needs_replays(v)]
+        if len(left) > 2 and (workers := min(len(left), usable_cores())) > 1:
+            from libero_rig.execution.pool import parallel_map
+
+            for view, lines in parallel_map(_lines_of, left, workers=workers, label="Summing up"):
+                self._lines |= {(view, line.size): line for line in lines}
 
     def sentence(self, view: View, size: SizeVerdict | None = None) -> str:
         """Say how the episodes of a size fail, or those with no fault. It may be empty."""
@@ -129,12 +142,18 @@ class FailureReport:
 
     def every_size(self) -> Iterator[tuple[dict[str, Any], Breakdown]]:
         """Yield each policy's breakdown at each size, with the columns that say which it is."""
+        self.work_ahead()
         for view in self._views:
             about = {"policy": view.policy, "suite": view.suite, "rig": view.verdicts.evidence.rig}
             for size, _, found in self.lines(view, every_size=True):
                 axis, level, _ = size.condition if size else Condition()
                 sized = {"side": size.side if size else "", "size": size.size if size else ""}
                 yield about | {"axis": axis, "level": level} | sized, found
+
+    def _line(self, view: View, size: SizeVerdict | None) -> Line:
+        if (view, size) not in self._lines:
+            self._lines[view, size] = self._line_of(view, size)
+        return self._lines[view, size]
 
     def _line_of(self, view: View, size: SizeVerdict | None) -> Line:
         if size is None:
@@ -151,6 +170,10 @@ class FailureReport:
             if sum(other.policy == view.policy for other, _ in filmed) < CLIPS_A_POLICY:
                 filmed.append((view, size))
         return filmed[:CLIPS_A_PAGE]
+
+
+def _lines_of(view: View) -> list[Line]:
+    return FailureReport([view], max_replays=0).lines(view, every_size=True)
 
 
 def _quoted(view: View, size: SizeVerdict) -> list[SizeVerdict]:

@@ -42,6 +42,7 @@ SCRIPTS = ("address.js", "tasks.js", "saving.js")
 def page(report: "Report") -> str:
     """Return the report as one HTML page, with its script, pictures and episodes inside it."""
     views = report.views
+    report.why.work_ahead()
     script = "".join((TEMPLATES / name).read_text(encoding="utf-8") for name in SCRIPTS)
     advice = {view: Advice(view) for view in views}
     stated = [axis for view in views if view.rig for axis in view.sizes[0].condition.rig_faults]
