@@ -33,7 +33,7 @@ def test_every_form_gives_bounds_where_errors_could_move_a_rate(report, tmp_path
     run = write_run(ROWS, tmp_path / "run", ASKED)
     printed = " ".join(command("report", run, f"q={run}", "--html", "page.html").split())
     assert "succeeded: 50.0–100.0%" in printed and "? 25–75% ? 0–100%" in printed
-    assert "base_pose 12.5–87.5% 12.5–87.5% −75.0 to +75.0" in printed
+    assert "base pose 12.5–87.5% 12.5–87.5% −75.0 to +75.0" in printed
     page = (tmp_path / "page.html").read_text(encoding="utf-8")
     assert "<b>50.0–100.0%</b>" in page and "? 10+ of 40" in page
     assert "Errors leave it open" in printed

@@ -72,6 +72,7 @@ def test_an_export_is_held_to_the_same_list(run, refusal, change, named):
     assert scored("a", "b=b.csv") == {"Policy": 2, "b": 2}
 
 
-def test_checkpoints_are_ordered_by_their_numbers():
-    steps = [f"step-{number}" for number in (0, 750, 1500)]
-    assert read_outcomes({name: study({}) for name in reversed(steps)}).policies == tuple(steps)
+def test_checkpoints_are_ordered_by_their_numbers_unless_the_user_names_them():
+    steps = ("step-1500", "step-750", "step-0")
+    assert read_outcomes(*(study({}, policy=name) for name in steps)).policies == steps[::-1]
+    assert read_outcomes({name: study({}) for name in steps}).policies == steps

@@ -59,8 +59,8 @@ def test_two_policies_are_compared_axis_by_axis_in_the_terminal(episodes, tmp_pa
     lost = [("[red]b", *row[1:6], int(row[3] != "base_pose")) for row in episodes]
     won = [("a", *row[1:6], 1) for row in episodes]
     printed = command("report", synthetic.write_table(won + lost, tmp_path / "two.csv"))
-    assert re.search(r"Paired +\[red\]b +a ", printed)
-    assert re.search(r"base_pose +0.0% +100.0% +−100.0 .* p = 0.00", printed)
+    assert re.search(r"Fault +\[red\]b +a ", printed)
+    assert re.search(r"base pose +0.0% +100.0% +−100.0 .* p = 0.00", printed)
 
 
 def test_order_and_splitting_change_nothing(report, episodes, tmp_path):

@@ -1,5 +1,7 @@
 import pytest
 
+from libero_rig import Estimate
+from libero_rig.analysis.phrases import points
 from libero_rig.analysis.sizes import rig_sizes
 from libero_rig.conditions import TOGETHER, Condition
 from libero_rig.faults import FAULTS
@@ -20,3 +22,13 @@ def test_only_an_exact_rate_reads_0_or_100():
 def test_a_rigs_faults_are_worded_in_their_units(stated, size):
     (found,) = rig_sizes(Condition(TOGETHER, 0, f"rig r: {stated}"), FAULTS)
     assert found.size == size
+
+
+def test_an_interval_is_not_narrowed_to_keep_it_off_0_and_100():
+    assert words.interval(Estimate(0.975, 0.761, 0.996)) == "76–99.6"
+    assert words.interval(Estimate(0.5, 0.003, 0.99999)) == "0.3–100"
+
+
+def test_a_limit_just_short_of_zero_keeps_its_sign():
+    assert points(Estimate(-0.015, -0.029, -0.0002)) == "−1.5 (−2.9 to −0.0)"
+    assert points(Estimate(-1e-15, -0.01, 0.01)) == "+0.0 (−1.0 to +1.0)"

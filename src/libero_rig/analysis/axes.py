@@ -23,6 +23,7 @@ from libero_rig.analysis.samples import (
     UnsupportedError,
     divide,
 )
+from libero_rig.errors import require_type
 
 
 @dataclass(frozen=True)
@@ -80,6 +81,7 @@ class ObservableGap:
 
 def rank_axes(panel: Panel, method: Method = DEFAULT) -> list[AxisRank]:
     """Rank the axes, worst first. They are ordered by loss, since not all exist on all suites."""
+    require_type(Panel, "what `balance` makes of it", panel=panel)
     sample = panel.rates("axis")
     rates, baseline = rate(sample, method), panel.baseline(sample)
     losses = difference(baseline, sample, method) if baseline else None

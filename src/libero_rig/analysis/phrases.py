@@ -37,8 +37,8 @@ def limits(found: Estimate | Rate, digits: int = 1) -> str:
 
 
 def signed(value: float, digits: int = 1) -> str:
-    """Return a difference of rates in points, with its sign."""
-    return f"{round(100 * settled(value), digits) + 0:+.{digits}f}".replace("-", "−")
+    """Return a difference of rates in points, with its sign even if it rounds to zero."""
+    return f"{round(100 * (settled(value) + 0), digits):+.{digits}f}".replace("-", "−")
 
 
 def points(gap: Estimate, digits: int = 1) -> str:

@@ -81,6 +81,12 @@ class Estimate:
         bounds = (parts[0], _plain(np.round(most, 12))) if most is not None and is_open else None
         return cls(parts[0], parts[1], parts[2], bounds)
 
+    def __str__(self) -> str:
+        if np.ndim(self.value):
+            return repr(self)
+        value = " to ".join(f"{part:.3f}" for part in self.bounds or [self.value])
+        return f"{value} (95% interval {self.low:.3f} to {self.high:.3f})"
+
     def __getitem__(self, index: Any) -> Estimate:
         if self.bounds:
             return self.of(self.value[index], self.low[index], self.high[index], self.most[index])

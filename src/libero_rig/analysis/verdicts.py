@@ -5,6 +5,7 @@ The terminal, the page, the tables, `tolerance` and `gate` all take their verdic
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from numbers import Real
 
 import numpy as np
 
@@ -30,8 +31,8 @@ def verdict_of(found: Estimate, needed: float | np.ndarray) -> np.ndarray:
 
 def require_share(share: float) -> float:
     """Return the share of nominal success that must be kept, if a verdict can be about it."""
-    if not 0 < share < 1:
-        raise InputError(f"`share` can't be {share:g}. Give one between 0 and 1, such as {SHARE}.")
+    if not (isinstance(share, Real) and 0 < share < 1):
+        raise InputError(f"`share` can't be {share!r}. Give one between 0 and 1, such as {SHARE}.")
     return share
 
 

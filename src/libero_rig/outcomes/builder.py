@@ -62,6 +62,8 @@ class TableBuilder:
         self.pooling = pooling or PoolingCheck()
         self.faults = {**known_faults(), **faults}
         self.axes = (NOMINAL, *self.faults)
+        # Whether policies stay in the order in which they came, or are sorted by name.
+        self.keeps_order = False
         self.sources: list[Source] = []
         self.notes: list[Note] = []
         self.whole_rows: dict[str, list[Row]] = {}
@@ -123,7 +125,8 @@ class TableBuilder:
 
     def arrays(self) -> tuple[tuple[str, ...], tuple[str, ...], np.ndarray, np.ndarray | None]:
         """Return the policies, suites, states and origins, as `Outcomes` holds them."""
-        policies = tuple(sorted(self._states, key=natural_order))
+        names = self._states
+        policies = tuple(names if self.keeps_order else sorted(names, key=natural_order))
         suites = suites_holding(self.suites)
         shape = (len(policies), len(self.axes), LEVELS.stop, *grid_shape(suites))
 

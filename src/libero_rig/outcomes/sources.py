@@ -6,7 +6,7 @@ from pathlib import Path
 
 from libero_rig._support.files import naming
 from libero_rig._support.progress import status
-from libero_rig.errors import InputError
+from libero_rig.errors import InputError, require_type
 from libero_rig.faults import Ladders, load_ladders
 from libero_rig.outcomes.builder import TABLE, Note, Source, TableBuilder
 from libero_rig.outcomes.layout import TableLayout
@@ -34,7 +34,7 @@ def read_outcomes(
     Args:
         sources: Run folders, CSV files, the JSON results of lerobot and vla-eval, and results of
             `evaluate`. To name a source's policy, give the text "NAME=PATH", or a dict from names
-            to sources.
+            to sources. Policies are sorted by name, unless you name any: then they keep your order.
         columns: A CSV file's own names for our columns, as in `{"policy": "model"}`.
         fill: The values of columns that a file lacks, as in `{"axis": "nominal"}`.
         ladders: The file of severity levels, for a table that doesn't use the built-in ones.
@@ -42,6 +42,7 @@ def read_outcomes(
     Example:
         libero_rig.read_outcomes("runs/first", "tuned=runs/second").to_dataframe()
     """
+    require_type(Mapping, "a dict", columns=columns, fill=fill)
     layout = TableLayout(columns or {}, fill or {})
     given = [named for source in sources for named in _named(source)]
     match given:
@@ -62,6 +63,7 @@ def read_outcomes(
         faults = {axis: kind for holder in holders for axis, kind in holder.faults.items()}
         builder = TableBuilder(faults, PoolingCheck(assumed, reserved))
         builder.notes += notes
+        builder.keeps_order = any(name is not None for name, _ in given)
         for index, (name, source) in enumerate(given):
             if isinstance(source, Outcomes):
                 _add_outcomes(builder, source, name, f"source {index + 1}")

@@ -150,7 +150,8 @@ class Outcomes:
     def __repr__(self) -> str:
         ran = sum(bool(row.variant) for rows in self.whole_rows.values() for row in rows)
         names = ", ".join(map(repr, self.policies[:3])) + ", ..." * (len(self.policies) > 3)
-        return f"<Outcomes of {names or 'no policy'}: {ran + self.episodes.sum():,} episodes>"
+        ran += int(self.episodes.sum())
+        return f"<Outcomes of {names or 'no policy'}: {ran:,} episode{'s' * (ran != 1)}>"
 
     @cached_property
     def scored(self) -> np.ndarray:

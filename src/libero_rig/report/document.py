@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import io
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
 
-from rich.console import RenderableType
+from rich.console import Console, RenderableType
 
 from libero_rig._support.plain import readable_json
 from libero_rig._support.progress import status
@@ -17,7 +18,8 @@ from libero_rig.analysis import Findings, Method, analyze
 from libero_rig.analysis.forecast import NextRun
 from libero_rig.analysis.interaction import RigResult, rig_results
 from libero_rig.analysis.samples import DEFAULT
-from libero_rig.errors import require_index, require_name
+from libero_rig.analysis.verdicts import require_share
+from libero_rig.errors import require_index, require_name, require_type
 from libero_rig.outcomes import Outcomes
 from libero_rig.outcomes.sources import AnySource, read_outcomes
 from libero_rig.report import figures, headline, page, tables, terminal
@@ -35,7 +37,7 @@ JSON_FORMAT = 1
 class Report:
     """What some policies tolerate and what breaks them, as a page, JSON, tables and figures.
 
-    Make one with `Report.of`. `findings` holds every number, and `rich.print` shows a summary.
+    Make one with `Report.of`. `findings` holds every number, and `print` shows a summary.
 
     Example:
         report = libero_rig.Report.of(libero_rig.evaluate(policy, suite="libero_goal", starts=8))
@@ -70,6 +72,8 @@ class Report:
             share: The share of its nominal success that a policy must keep to hold at a size.
             max_replays: The most episodes to simulate again, of those stored without a cause.
         """
+        require_type(Method, "a Method", method=method)
+        require_share(share)
         if level is not None:
             require_index("level", level, LEVELS)
         outcomes = read_outcomes(*sources, columns=columns, fill=fill, ladders=ladders)
@@ -94,6 +98,11 @@ class Report:
 
     def __rich__(self) -> RenderableType:
         return terminal.summary(self)
+
+    def __str__(self) -> str:
+        console = Console(file=(text := io.StringIO()), color_system=None, force_jupyter=False)
+        console.print(self)
+        return text.getvalue().rstrip("\n")
 
     def html(self) -> str:
         """Return the whole report as one page that works offline."""

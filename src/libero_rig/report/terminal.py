@@ -173,13 +173,15 @@ def _comparison_table(comparison: Comparison) -> Table:
     names = map(printable, (comparison.first, comparison.second))
     rows = (
         [
-            *(row.axis, percentage(row.first, row.first_bounds)),
+            words.in_sentence(row.axis),
+            percentage(row.first, row.first_bounds),
             percentage(row.second, row.second_bounds),
             *(points(row.difference), words.p_value(row.p_adjusted)),
         ]
         for row in comparison.axes
     )
-    return text_table(["Paired", *names, "Points (95% interval)", "Corrected"], rows)
+    gap = "First minus second,\nin points (95% interval)"
+    return text_table(["Fault", *names, gap, "Corrected p"], rows)
 
 
 def _pooled_table(report: "Report", policy: str | None) -> Table:

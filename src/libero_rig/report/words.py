@@ -66,8 +66,9 @@ def success(found: Rate | Estimate) -> str:
 
 
 def interval(found: Rate | Estimate, between: str = "–") -> str:
-    """Return the limits of a rate's interval as whole percentages."""
-    return f"{percent(found.low)}{between}{percent(found.high)}"
+    """Return an interval's limits in whole percent, or in tenths where they are near 0 or 100."""
+    limits = (100 * settled(limit) for limit in (found.low, found.high))
+    return between.join(f"{round(x, 1 if round(x) in (0, 100) else 0) + 0:g}" for x in limits)
 
 
 def share(value: float) -> str:

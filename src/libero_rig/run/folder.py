@@ -2,6 +2,7 @@
 
 import heapq
 import itertools
+import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
@@ -9,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from libero_rig._support.plain import as_json, short_digest
-from libero_rig.errors import InputError, RigError
+from libero_rig.errors import InputError, RigError, require_type
 from libero_rig.faults import Ladders
 from libero_rig.manifest import Manifest
 from libero_rig.run import records
@@ -44,6 +45,7 @@ class RunFolder:
     """
 
     def __init__(self, path: Path | str) -> None:
+        require_type((str, os.PathLike), "the path of a run folder", path=path)
         self.path = Path(path)
         _, self.provenance, self.provenance_digest = read_header(self.path)
         self.databases = [ShardReader(file) for file in sorted(self.path.glob("[!.]*.sqlite"))]
