@@ -1,5 +1,6 @@
 import csv
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -7,9 +8,11 @@ import pytest
 from libero_rig.errors import InputError
 from libero_rig.faults import FAULTS, Ladders, load_ladders
 from libero_rig.manifest import Manifest, Selection
+from libero_rig.outcomes.sources import read_outcomes
 from libero_rig.render.software.renderer import SoftwareRenderer
 from libero_rig.spec import EpisodeKey
 from libero_rig.studies.audits import lookup, shipped_solvability, shipped_visibility
+from libero_rig.studies.audits.evidence import faulted_cells, proofs, successes
 from libero_rig.studies.audits.results import (
     Sighting,
     Solvability,
@@ -146,6 +149,17 @@ def test_the_command_takes_proof_from_a_table(tmp_path):
     episodes.write_text(f"policy,suite,task,axis,level,start,success\nmine,{row},1\n")
     command("audit", "solvability", episodes, "--csv", findings)
     assert f"\n{row},,run\n" in findings.read_text()
+
+
+def test_a_success_under_the_other_collider_proves_nothing(tmp_path):
+    table = tmp_path / "episodes.csv"
+    table.write_text("policy,suite,task,axis,level,start,success\nmine,libero_goal,0,jpeg,1,0,1\n")
+    usual = read_outcomes(table)
+    native = replace(usual, terms={**usual.terms, "collider": {(): "native"}})
+    assert proofs(usual, load_ladders()) == [("libero_goal", 0, "jpeg", 1, 0)]
+    assert not list(successes(native, faulted_cells(native)))
+    with pytest.raises(InputError, match="collider"):
+        proofs(native, load_ladders())
 
 
 def test_the_command_lists_the_blind_episodes(tmp_path):

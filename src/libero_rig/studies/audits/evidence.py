@@ -20,6 +20,8 @@ def proofs(outcomes: Outcomes, ladders: Ladders) -> list[tuple]:
         )
     if any(_had_longer(outcomes, suite) for suite in outcomes.budget_s):
         raise InputError("A source had more time than the benchmark allows. Leave it out.")
+    if _had_other_collider(outcomes):
+        raise InputError("The sources ran with another collider than LIBERO's. Leave them out.")
     return list(successes(outcomes, cells))
 
 
@@ -34,12 +36,18 @@ def faulted_cells(outcomes: Outcomes, ladders: LadderTable | None = None) -> set
 
 
 def successes(outcomes: Outcomes, cells: set[Cell]) -> Iterator[tuple]:
-    """Yield the cells' solved episodes. One that had more than the usual time proves nothing."""
+    """Yield the cells' solved episodes. One with more time or other physics proves nothing."""
+    if _had_other_collider(outcomes):
+        return
     for suite, task, axis, level in cells:
         if not _had_longer(outcomes, suite):
             own = outcomes.states[:, outcomes.axes.index(axis), level, outcomes.suites.index(suite)]
             for start in np.flatnonzero((own[:, task] == State.SUCCESS).any(0)).tolist():
                 yield suite, task, axis, level, start
+
+
+def _had_other_collider(outcomes: Outcomes) -> bool:
+    return "native" in outcomes.terms.get("collider", {}).values()
 
 
 def _had_longer(outcomes: Outcomes, suite: str) -> bool:
