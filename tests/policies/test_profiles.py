@@ -129,5 +129,5 @@ def test_a_batching_server_gets_enough_episodes_and_unlike_servers_are_refused()
 
 
 def test_the_docs_give_our_command_for_every_model():
-    text = (ROOT / "docs" / "models.md").read_text()
+    text = (ROOT / "docs" / "guides" / "models.md").read_text()
     assert set(MODELS) - {"launcher"} <= set(re.findall(r"libero-rig run ([\w-]+)", text))
