@@ -264,6 +264,35 @@ def test_scores_are_withdrawn_if_a_server_changes_its_checkpoint_in_the_run(cras
     ]
 
 
+BATCHED = {"chunk_size": 8, "max_batch_size": 4}
+LONGER = TINY | {"starts": 34, "max_seconds": 0.05, "name": "n"}
+
+
+def test_a_batching_server_is_questioned_beside_its_first_episodes():
+    with servers.harness(lambda _: np.zeros((8, 7)), **BATCHED) as url:
+        evaluate("vla-eval", "run", server=url, **LONGER | {"starts": 17})
+    (session,) = RunFolder("run").sessions()
+    assert [answer.start for answer in session.fingerprint.answers] == [0, 0, 1, 1, 2, 2, 3, 3]
+
+
+def test_of_two_shards_that_begin_together_the_second_to_answer_is_refused(monkeypatch):
+    examine = guard.GuardedFolder._examine_beside_episodes
+
+    def after_the_other_shard(self):
+        monkeypatch.setattr(guard.GuardedFolder, "_examine_beside_episodes", examine)
+        with servers.harness(lambda _: np.full((8, 7), 0.5), **BATCHED) as other:
+            evaluate("vla-eval", "run", server=other, shard="1/2", **LONGER)
+        examine(self)
+
+    monkeypatch.setattr(guard.GuardedFolder, "_examine_beside_episodes", after_the_other_shard)
+    with (
+        servers.harness(lambda _: np.zeros((8, 7)), **BATCHED) as url,
+        pytest.raises(InputError, match="other actions"),
+    ):
+        evaluate("vla-eval", "run", server=url, shard="0/2", **LONGER)
+    assert len(list(RunFolder("run").rows())) == 17
+
+
 def test_launchers_are_told_apart_by_their_weights():
     first, neighbour = Single(), Single()
     neighbour.weights += 1e-6

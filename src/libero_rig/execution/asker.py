@@ -10,6 +10,9 @@ from libero_rig.run.folder import RunFolder
 from libero_rig.run.records import Answer, Fingerprint
 from libero_rig.spec import EpisodeKey
 
+# A new run of this few episodes may put its questions off to its end, if it has any left by then.
+SHORT_RUN_EPISODES = 16
+
 
 class Asker(Protocol):
     """Puts questions to a run's policy. Its methods raise `PolicyError` if it fails to answer."""
@@ -38,7 +41,7 @@ class Asker(Protocol):
         """Say whether the policy now answers otherwise than is known."""
 
     def can_wait(self, episodes: Sequence[EpisodeKey]) -> bool:
-        """Say whether a new run should play these episodes before it asks anything."""
+        """Say whether a new run should begin these episodes before it has any answer."""
         return False
 
     def are_answered_by(self, episodes: Sequence[EpisodeKey]) -> bool:

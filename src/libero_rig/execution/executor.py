@@ -130,12 +130,13 @@ class Executor:
 
         `item_for` is called as each try is sent, after the earlier ones were yielded. The threads
         of a worker only ever hold tickets of one group. Work that is asked for while other work
-        is under way goes first.
+        is under way goes first. The first list is empty, so that such work can be the very first.
         """
         batch = _Batch(_pickled(function), item_for, group_of, deque((t, 0) for t in tickets))
         self._batches.insert(0, batch)
         last_up = time.monotonic()
         try:
+            yield []
             while batch.waiting or batch.running or batch.ended:
                 self._advance(wait_s=0 if batch.ended else 1)
                 if any(slot.ready for slot in self._slots):

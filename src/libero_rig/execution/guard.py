@@ -11,7 +11,7 @@ import msgspec
 from libero_rig._support.plain import as_plain
 from libero_rig._support.progress import status
 from libero_rig.errors import InputError, RigError
-from libero_rig.execution.asker import Asker
+from libero_rig.execution.asker import SHORT_RUN_EPISODES, Asker
 from libero_rig.execution.plan import Plan
 from libero_rig.manifest import Selection
 from libero_rig.policies.base import PolicyError
@@ -99,11 +99,13 @@ class GuardedFolder:
         facts = time.time(), selection, str(self._plan.shard), notes, fingerprint, overruled
         self._sessions.append(ours := Session(secrets.token_hex(6), *facts))
         self._database.add([], [ours])
-        if fingerprint and not self._plan.same_policy:
-            self._compare_with_new_shards(ours)
+        if fingerprint:
+            self._compare_with_shards(ours, known=self._seen)
 
     def store(self, records: list[Record], *, is_end: bool) -> list[Row]:
         """Store finished tries and return their rows. Raise if the policy has become another."""
+        if len(self._put_off) > SHORT_RUN_EPISODES:
+            self._examine_beside_episodes()
         rows = [record.row._replace(session=self._sessions[-1].id) for record in records]
         scored = [row for row in rows if row.scored]
         if scored and not self._is_examined:
@@ -153,6 +155,18 @@ class GuardedFolder:
         change = evidence.change_in(self._fingerprint) if evidence else None
         return change or (OTHER_ANSWERS if differs else None)
 
+    def _examine_beside_episodes(self) -> None:
+        """Ask the questions that were put off, as the episodes begin and before any is stored."""
+        episodes, self._put_off = self._put_off, ()
+        try:
+            self._fingerprint, _ = self._asker.examine(episodes, {})
+        except PolicyError as error:
+            self._is_examined, self._error = False, error
+        else:
+            self._store_fingerprint()
+            # Even a shard that was seen at the start had no answers then.
+            self._compare_with_shards(self._sessions[0], known=set())
+
     def _refuse_or_overrule(self, change: str) -> None:
         if not self._plan.same_policy:
             raise InputError(
@@ -167,10 +181,12 @@ class GuardedFolder:
         self._sessions[0] = msgspec.structs.replace(first, **changes)
         self._database.add([], self._sessions[:1])
 
-    def _compare_with_new_shards(self, ours: Session) -> None:
+    def _compare_with_shards(self, ours: Session, known: set[str]) -> None:
         """Of two shards that start together, at least one finds the other's session here."""
+        if self._plan.same_policy:
+            return
         folder = self.read()
-        others = [s for s in folder.sessions() if s.id not in {ours.id, *self._seen}]
+        others = [s for s in folder.sessions() if s.id not in {ours.id, *known}]
         own = Evidence(folder, [ours], rows=[])
         if others and (change := Evidence(folder, others, rows=[]).difference_from(own)):
             self._database.add([], [msgspec.structs.replace(ours, fingerprint=None)])

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from libero_rig._support.plain import as_plain
 from libero_rig.errors import InputError
-from libero_rig.execution.asker import Asker, as_stored
+from libero_rig.execution.asker import SHORT_RUN_EPISODES, Asker, as_stored
 from libero_rig.execution.player import Alter, Player
 from libero_rig.execution.policy_workers import PolicyWorkers
 from libero_rig.policies.base import Policy, PolicyError, PolicySpec
@@ -20,8 +20,6 @@ from libero_rig.suites import TaskId
 
 # A policy is tried for memory on this many tasks, in case only the instruction shows it.
 MEMORY_TASKS = 3
-# A server's new run of this few episodes plays them first, since they may answer the questions.
-SHORT_RUN_EPISODES = 16
 
 
 @dataclass(frozen=True)
@@ -50,8 +48,11 @@ class WorkerAsker(Asker):
         return Fingerprint(as_plain(dict(spec.identity)), values=values)
 
     def can_wait(self, episodes: Sequence[EpisodeKey]) -> bool:
-        is_few = len(episodes) <= SHORT_RUN_EPISODES and not self.policy.spec.is_python
-        return is_few and all(len(self.policy.each_server(key.suite)) == 1 for key in episodes)
+        """A few episodes may answer the questions, and others can share batches with them."""
+        spec, suites = self.policy.spec, {key.suite for key in episodes}
+        is_worth_it = len(episodes) <= SHORT_RUN_EPISODES or spec.batch_size > 1
+        is_one_server = all(len(self.policy.each_server(suite)) == 1 for suite in suites)
+        return is_worth_it and is_one_server and not spec.is_python
 
     def are_answered_by(self, episodes: Sequence[EpisodeKey]) -> bool:
         counts = Counter(map(question_of, episodes))
