@@ -6,15 +6,19 @@ import subprocess
 import sys
 from xml.etree import ElementTree
 
+import pandas as pd
 import pytest
 from markdown_it import MarkdownIt
 
 from benchmarks import synthetic
-from benchmarks.synthetic import write_table
+from benchmarks.synthetic import write_run, write_table
+from libero_rig import InputError, Outcomes
 from libero_rig.analysis import COLUMNS
+from libero_rig.faults import load_ladders
 from libero_rig.report import Report
 from tests.command_line import command
-from tests.report.made import on_rig, study
+from tests.report.made import on_rig, printed, study
+from tests.run.support import exported
 
 NAMES = [
     "<script>alert(1)</script>",
@@ -120,3 +124,18 @@ def test_a_report_loads_no_simulator(episodes, tmp_path):
         "assert not {'mujoco', 'numba', 'scipy.stats'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script, table], check=True)
+
+
+def test_a_data_frame_of_an_export_keeps_its_terms(episodes, tmp_path):
+    def frame(name, **changes):
+        text = exported(write_run(episodes, tmp_path / name, **changes))
+        return pd.read_csv(io.StringIO(text))
+
+    privileged = frame("a", privileged=True)
+    assert Outcomes.from_columns(privileged).privileged == ["synthetic-a"]
+    shorter = frame("b", policy="b", budget_s={"libero_goal": 5.0})
+    with pytest.raises(InputError, match="different budgets"):
+        Outcomes.from_columns(pd.concat([privileged, shorter]))
+    ladders = load_ladders().table | {"control_rate": {"hz": [19, 18, 17, 16, 15]}}
+    other = Outcomes.from_columns(frame("c", ladders=ladders))
+    assert "ran with other ladders" in printed(Report.of(other))

@@ -6,12 +6,17 @@ from typing import Any
 
 from libero_rig.errors import InputError, RigError
 from libero_rig.faults import Ladders
-from libero_rig.outcomes.builder import COLUMNS
+from libero_rig.outcomes.builder import COLUMNS, Note, TableBuilder
+from libero_rig.outcomes.spelling import policy_name
 from libero_rig.outcomes.states import outcome_word
 from libero_rig.outcomes.terms import EXPORT_MARKS, SCOPES, Terms, ladders_digest
 from libero_rig.run.export import ACCOUNT_COLUMNS, account_cells
 from libero_rig.run.records import Row
 
+OTHER_LADDERS = (
+    "The data frame's episodes ran with other ladders, so the sizes shown here are not theirs. "
+    "Give its file to read_outcomes, with their `ladders`."
+)
 # Only the rows that are held in full have these.
 _DETAILS = ("steps", "flag", "cause", "queries", "policy_s", "wall_s", "tries", "digest")
 _NUMBERS = {"budget_s": float, "manifest_version": "Int64", "privileged": "Int64", "seed": "Int64"}
@@ -32,6 +37,27 @@ def episodes_of_columns(table: Mapping[str, Iterable[Any]]) -> Iterator[Sequence
         for (*key, success), variant, resampled in zip(episodes, *marks, strict=True)
         if not (isinstance(variant, str) and variant.strip())
     )
+
+
+def declare_terms(builder: TableBuilder, table: Mapping[str, Iterable[Any]]) -> None:
+    """Take what a frame of an export states of how its episodes ran, as its file's reader does."""
+    if not any(mark in table for mark in EXPORT_MARKS):
+        return
+    names = [name for name in ("policy", "suite", "variant", *SCOPES) if name in table]
+    distinct = dict.fromkeys(zip(*(table[name] for name in names), strict=True))
+    for cells in dict.fromkeys(tuple(map(_text, cells)) for cells in distinct):
+        stated = dict(zip(names, cells, strict=True))
+        if stated.get("variant"):
+            continue
+        if stated.get("ladders_digest") not in (None, "", ladders_digest(builder.pooling.assumed)):
+            del stated["ladders_digest"]
+            note = Note((policy_name(cells[0]),), OTHER_LADDERS)
+            builder.notes += [note] * (note not in builder.notes)
+        builder.pooling.declare("the data frame", cells[0], cells[1], stated)
+
+
+def _text(cell: object) -> str:
+    return "" if str(cell) in ("None", "nan", "<NA>") else str(cell).strip()
 
 
 def frame_of(

@@ -14,7 +14,7 @@ from libero_rig.errors import InputError, require_name
 from libero_rig.faults import Ladders, load_ladders
 from libero_rig.faults.plugins import FaultClasses, known_faults
 from libero_rig.outcomes.builder import COLUMNS, Note, Source, TableBuilder
-from libero_rig.outcomes.frames import episodes_of_columns, frame_of
+from libero_rig.outcomes.frames import declare_terms, episodes_of_columns, frame_of
 from libero_rig.outcomes.states import WORDS, State, is_undecided, row_states
 from libero_rig.outcomes.terms import Terms
 from libero_rig.run.records import Row
@@ -69,7 +69,10 @@ class Outcomes:
     @classmethod
     def from_columns(cls, table: Mapping[str, Iterable[Any]]) -> Outcomes:
         """Take a pandas or Polars data frame, or a dict of columns, with the names in `COLUMNS`."""
-        return cls.from_rows(episodes_of_columns(table))
+        builder = TableBuilder()
+        builder.add(episodes_of_columns(table))
+        declare_terms(builder, table)
+        return cls.of(builder).with_scores()
 
     @classmethod
     def of(cls, builder: TableBuilder) -> Outcomes:
