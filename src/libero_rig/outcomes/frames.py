@@ -9,8 +9,8 @@ from libero_rig.faults import Ladders
 from libero_rig.outcomes.builder import COLUMNS, Note, TableBuilder
 from libero_rig.outcomes.spelling import policy_name
 from libero_rig.outcomes.states import outcome_word
-from libero_rig.outcomes.terms import EXPORT_MARKS, SCOPES, Terms, ladders_digest
-from libero_rig.run.export import ACCOUNT_COLUMNS, account_cells
+from libero_rig.outcomes.terms import EXPORT_MARKS, SCOPES, Terms
+from libero_rig.run.export import ACCOUNT_COLUMNS, account_cells, ladders_digest
 from libero_rig.run.records import Row
 
 OTHER_LADDERS = (

@@ -9,6 +9,7 @@ from contextlib import suppress
 from libero_rig.errors import InputError
 from libero_rig.faults import Ladders, load_ladders
 from libero_rig.outcomes.spelling import folded, policy_name, suite_name
+from libero_rig.run.export import ladders_digest
 from libero_rig.spec import COLLIDERS
 from libero_rig.suites import KNOWN_SUITES, is_suite
 
@@ -138,11 +139,6 @@ def difference_in_test(first: Terms, second: Terms) -> str | None:
             if ours != theirs and (scope == same or "policy" in SCOPES[term]):
                 return f"{_NAMES[term]} ({ours!r} and {theirs!r})"
     return None
-
-
-def ladders_digest(ladders: Ladders) -> str:
-    """Return the ladders' digest as an export states it."""
-    return ladders.digest[:16]
 
 
 def plain(term: str, value: object) -> str:

@@ -7,6 +7,7 @@ from typing import TextIO
 
 from libero_rig._support.text import for_spreadsheet
 from libero_rig.failures.account import INCIDENTS, UNKNOWN, Details
+from libero_rig.faults import Ladders
 from libero_rig.run.folder import RunFolder
 from libero_rig.run.records import Row
 
@@ -35,7 +36,7 @@ def export_csv(
     `explained` may give a row the cause and the progress that it was stored without.
     """
     run = folder.provenance
-    ladders = folder.manifest.ladders.digest[:16]
+    ladders = ladders_digest(folder.manifest.ladders)
     protocol = (run.renderer, run.manifest_version, run.manifest_digest)
     shared = (*protocol, ladders, int(run.privileged), folder.policy_digest)
     settings_digest, time_limit_s = run.settings_digest, cache(run.time_limit_s)
@@ -60,6 +61,11 @@ def export_csv(
             ]
         writer.writerow([for_spreadsheet(c) if isinstance(c, str) else c for c in cells])
     return count
+
+
+def ladders_digest(ladders: Ladders) -> str:
+    """Return the ladders' digest as an export states it."""
+    return ladders.digest[:16]
 
 
 def account_cells(row: Row) -> list[object]:
