@@ -145,16 +145,29 @@ class RigEnv(gymnasium.Env[dict[str, Any], np.ndarray]):
             raise InputError("The witness's actions are deltas. Leave out `absolute` or `witness`.")
         draws.prepare(training.fresh)
         self.draws, self._training, self.render_mode = draws, training, render_mode
-        self._rig = Rig(load_scene(*draws.tasks[0]))
-        self._renderer = EnvRenderer() if draws.settings.renderer == "cpu" else None
-        # OpenGL draws one frame at a time.
-        cameras = draws.settings.cameras if self._renderer else ()
-        self._frame_keys, self._read_ahead = [f"{c}_image" for c in cameras], ReadAhead()
-        self._episode: Episode | None = None
         self._object_rows = most_objects(draws.tasks) if training.object_poses else 0
-        self.action_space = action_space(draws.settings)
         instructions = [load_scene(*task).instruction for task in draws.tasks]
         self.observation_space = observation_space(draws.settings, instructions, self._object_rows)
+        self._build_own_parts()
+
+    def sibling(self) -> "RigEnv":
+        """Return a new environment like this one, which shares its draws and observation space.
+
+        That space holds four arrays as large as each image.
+        """
+        other = object.__new__(RigEnv)
+        vars(other).update(vars(self), _np_random=None)
+        other._build_own_parts()
+        return other
+
+    def _build_own_parts(self) -> None:
+        settings = self.draws.settings
+        self._rig, self.action_space = Rig(load_scene(*self.draws.tasks[0])), action_space(settings)
+        self._renderer = EnvRenderer() if settings.renderer == "cpu" else None
+        # OpenGL draws one frame at a time.
+        cameras = settings.cameras if self._renderer else ()
+        self._frame_keys, self._read_ahead = [f"{c}_image" for c in cameras], ReadAhead()
+        self._episode: Episode | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         # Another process can't import the class of a plug-in's fault, so it travels by value.

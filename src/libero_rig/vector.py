@@ -56,8 +56,8 @@ def make_vec(
     if not isinstance(autoreset_mode, AutoresetMode):
         modes = [mode.value for mode in AutoresetMode]
         autoreset_mode = AutoresetMode(require_name("autoreset mode", autoreset_mode, modes))
-    make_one = partial(make, suite, task, fresh=fresh, **options)
-    return RigVectorEnv([make_one] * num_envs, threads or usable_cores(), autoreset_mode)
+    template = make(suite, task, fresh=fresh, **options)
+    return RigVectorEnv([template.sibling] * num_envs, threads or usable_cores(), autoreset_mode)
 
 
 class RigVectorEnv(SyncVectorEnv):

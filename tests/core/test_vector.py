@@ -74,6 +74,12 @@ def test_one_environment_draws_the_same_with_a_spare_thread():
     assert alike(one.step(actions(1)), pickle.loads(pickle.dumps(two)).step(actions(1)))
 
 
+def test_the_environments_share_one_observation_space_and_no_simulation():
+    one, other = make_vec(SUITE, 2, **SEEING).envs
+    assert one.observation_space is other.observation_space
+    assert one.data is not other.data and one.np_random is not other.np_random
+
+
 def test_a_chunk_is_its_steps_and_draws_only_its_end(monkeypatch):
     options = SEEING | {"max_seconds": 0.25, "reward": "progress", "threads": 2}
     whole, single = make_vec(SUITE, 2, **options), make_vec(SUITE, 2, **options)

@@ -7,10 +7,13 @@ hundred arrays of a step, that takes as long as all the rest of the step's Pytho
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba import extending, types
 from numba.core import cgutils
 
 Arrays = TypeVar("Arrays", bound=tuple[Any, ...])
+# By `_layout`, since `numba.typeof` takes longer than to copy a whole model.
+_types: dict[object, types.Type] = {}
 
 
 def pin(arrays: Arrays) -> Arrays:
@@ -20,13 +23,22 @@ def pin(arrays: Arrays) -> Arrays:
 
 class _Pinned:
     def __init__(self, arrays: tuple[Any, ...]) -> None:
-        self.arrays, self._numba_type_ = arrays, _PinnedTuple(numba.typeof(arrays))
+        if (layout := _layout(arrays)) not in _types:
+            _types[layout] = _PinnedTuple(numba.typeof(arrays))
+        self.arrays, self._numba_type_ = arrays, _types[layout]
         # The bytes of the converted tuple, once a kernel has been given it.
         self.converted = b""
 
     def __reduce__(self) -> tuple[Any, ...]:
         # The bytes hold addresses, which a copy must not inherit.
         return _Pinned, (self.arrays,)
+
+
+def _layout(value: object) -> object:
+    """Return all that decides the type that Numba gives to a value."""
+    if isinstance(value, np.ndarray):
+        return value.dtype, value.ndim, value.flags.num
+    return (type(value), *map(_layout, value)) if isinstance(value, tuple) else type(value)
 
 
 class _PinnedTuple(types.NamedTuple):
