@@ -66,7 +66,7 @@ CASES = {
     "`audit solvability`": "audit solvability",
     "`audit visibility --csv`": "audit visibility --csv visibility.csv",
     "`report`, 51 episodes": f"report few0 {ALL_OUTPUTS}",
-    "`export`, 51 episodes": "export few0 --csv few.csv",
+    "`export`, 51 episodes": "export few0 --out few.csv",
     "`merge`, 51 episodes": "merge few0 --out merged{n}",
 }
 LARGE_CASES = {
@@ -84,7 +84,7 @@ LARGE_CASES = {
     "`analysis.analyze`, 107,000": f"{READ}; libero_rig.analysis.analyze(results)",
     "`RunFolder.rows`, 107,000": "import libero_rig; list(libero_rig.RunFolder('policy0').rows())",
     "`gate`, 107,000 a side": "gate policy0 --against policy0",
-    "`export`, 107,000": "export policy0 --csv all.csv",
+    "`export`, 107,000": "export policy0 --out all.csv",
     "`merge`, 107,000 with no actions": "merge policy0 --out whole",
 }
 # The folders that some rows read, and the rows that write them.

@@ -69,7 +69,7 @@ def measure(label: str, path: Path, variants: list[str], options: list) -> None:
     marker = path.with_name(f"first-query-{len(variants)}")
     os.environ[MARKER], launched = str(marker), time.time()
     resume_mb = time_command("run", POLICY, "--out", path, *options).peak_mb
-    export_s, _, export_mb = time_command("export", path, "--csv", path.with_name("table.csv"))
+    export_s, _, export_mb = time_command("export", path, "--out", path.with_name("table.csv"))
     with path.with_name("table.csv").open() as table:
         count = sum(1 for _ in table) - 1
     resume_s = float(marker.read_text()) - launched
