@@ -175,6 +175,7 @@ def test_real_results_name_no_leader_and_round_one_way(outside_data):
     path = outside_data / "vla_adapter_nominal_episodes.csv"
     text = printed(Report.of(path, columns=columns, fill={"axis": "nominal"}))
     assert len(set(re.findall(r"98\.[45]%", text))) == 1 and "No leader is shown" in text
+    assert "p = 0.03" in text and "A small p is not enough" in text
 
 
 def test_there_is_one_default_threshold():

@@ -65,8 +65,12 @@ def comparison(pair: Comparison) -> str:
             names = listing([words.in_sentence(axis) for axis in axes])
             sentences.append(f"{name} does better than {other} with {names}.")
     if not shown:
-        return f"No difference between {first} and {second} is shown."
-    return " ".join(sentences + ["No other difference is shown."] * (len(shown) < len(pair.axes)))
+        sentences.append(f"No difference between {first} and {second} is shown.")
+    elif len(shown) < len(pair.axes):
+        sentences.append("No other difference is shown.")
+    if sum(row.p_adjusted <= ALPHA for row in pair.axes) > len(shown):
+        sentences.append("A small p is not enough while the interval holds zero.")
+    return " ".join(sentences)
 
 
 def rig_condition(view: View, size: SizeVerdict) -> str:
