@@ -58,14 +58,19 @@ def split_binary(x: Lanes) -> tuple[Lanes, Lanes]:
 
 
 @inline_kernel
-def power(base: Lanes, exponent: float) -> Lanes:
-    """Raise a base up to 1 to a power up to 128, to within 1e-3: a quarter of a grey level."""
+def log2(x: Lanes) -> Lanes:
+    """Return the binary logarithm of a number, or of 1e-30 if that is larger."""
     # Doubling first by √2 centres the mantissa on 1, where the series for atanh is short.
-    whole, rest = split_binary(max(base, 1e-30) * 1.41421356)
+    whole, rest = split_binary(max(x, 1e-30) * 1.41421356)
     ratio = (rest - 0.41421356) / (rest + 2.41421356)
     squared = ratio * ratio
-    log2 = whole + ratio * (2.88539008 + squared * (0.96179669 + squared * 0.57707802))
-    wanted = max(log2 * exponent, -100.0)
+    return whole + ratio * (2.88539008 + squared * (0.96179669 + squared * 0.57707802))
+
+
+@inline_kernel
+def exp2(x: Lanes) -> Lanes:
+    """Undo `log2`. Together they raise a cosine to a power up to 128, to within 1e-3."""
+    wanted = max(x, -100.0)
     nearest = lanes.rint(wanted)
     f = wanted - nearest
     series = 1.0 + f * (0.69314718 + f * (0.24022651 + f * (0.05550411 + f * 0.00961813)))

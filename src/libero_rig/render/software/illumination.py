@@ -8,7 +8,7 @@ import numpy as np
 
 from libero_rig._support.compiled import Struct, inline_kernel
 from libero_rig.render.software import lanes
-from libero_rig.render.software.geometry import Vectors, normalise, power
+from libero_rig.render.software.geometry import Vectors, exp2, log2, normalise
 from libero_rig.render.software.lanes import WIDTH
 from libero_rig.render.software.layout import RenderPass
 from libero_rig.render.software.memory import load, load_three, store, store_three
@@ -23,8 +23,8 @@ CORNERS = np.dtype(
         *((name, "f4", (3, _CORNERS)) for name in ("point", "normal")),
         # Unit vectors, the second for one light at a time.
         *((name, "f4", (3, _CORNERS)) for name in ("from_eye", "to_light")),
-        # For that light: the share that arrives, and the cosine that sets the highlight.
-        *((name, "f4", _CORNERS) for name in ("strength", "cosine")),
+        # For that light: the share that arrives; and a cosine, whose power fades it or a highlight.
+        *((name, "f4", _CORNERS) for name in ("strength", "cosine", "power")),
         # Summed over the lights.
         *((name, "f4", _CORNERS) for name in ("diffuse", "specular")),
     ]
@@ -40,12 +40,15 @@ def illuminate(seen: RenderPass, part: Struct, corners: Struct, count: int) -> N
         store(corners.diffuse, at, lanes.floats(part.emission))
         store(corners.specular, at, lanes.floats(0.0))
     for light in seen.lights:
-        if light.is_spot:
-            _aim_spot(light, corners, count)
-        else:
+        if not light.is_spot:
             for at in range(0, count, WIDTH):
                 store_three(corners.to_light, at, _backward(light))
                 store(corners.strength, at, lanes.floats(1.0))
+        elif _aim_spot(light, corners, count):
+            _fade_spot(light, corners, count)
+        else:
+            # LIBERO's second spotlight misses the whole table.
+            continue
         _add_diffuse(light, corners, count)
         if part.specular > 0:
             _add_specular(part.shininess, corners, count)
@@ -74,18 +77,26 @@ def _backward(light: Struct) -> Vectors:
 
 
 @inline_kernel
-def _aim_spot(light: Struct, corners: Struct, count: int) -> None:
-    """Find the direction to a spotlight, and the share of it that reaches each corner."""
-    position, backward = _in_lanes(light.position), _backward(light)
-    cos_cutoff, exponent = light.cos_cutoff, light.exponent
+def _aim_spot(light: Struct, corners: Struct, count: int) -> bool:
+    """Find each corner's way to a spotlight, and return whether any corner is within its cone."""
+    position, backward, within = _in_lanes(light.position), _backward(light), 0
     for at in range(0, count, WIDTH):
         to_light = normalise(subtract(position, load_three(corners.point, at)))
         store_three(corners.to_light, at, to_light)
+        on_axis = dot(to_light, backward)
+        store(corners.cosine, at, on_axis)
+        within |= lanes.mask(on_axis >= light.cos_cutoff)
+    return within != 0
+
+
+@inline_kernel
+def _fade_spot(light: Struct, corners: Struct, count: int) -> None:
+    """Find the share of an aimed spotlight that reaches each corner."""
+    cos_cutoff = light.cos_cutoff
+    _raise_cosines(corners, light.exponent, count)
     for at in range(0, count, WIDTH):
-        on_axis = dot(load_three(corners.to_light, at), backward)
-        store(
-            corners.strength, at, lanes.where(on_axis >= cos_cutoff, power(on_axis, exponent), 0.0)
-        )
+        is_within = load(corners.cosine, at) >= cos_cutoff
+        store(corners.strength, at, lanes.where(is_within, load(corners.power, at), 0.0))
 
 
 @inline_kernel
@@ -105,6 +116,15 @@ def _add_specular(shininess: float, corners: Struct, count: int) -> None:
     for at in range(0, count, WIDTH):
         halfway = subtract(load_three(corners.to_light, at), load_three(corners.from_eye, at))
         store(corners.cosine, at, dot(load_three(corners.normal, at), normalise(halfway)))
+    _raise_cosines(corners, shininess, count)
     for at in range(0, count, WIDTH):
-        added = load(corners.strength, at) * power(load(corners.cosine, at), shininess)
+        added = load(corners.strength, at) * load(corners.power, at)
         store(corners.specular, at, load(corners.specular, at) + added)
+
+
+@inline_kernel
+def _raise_cosines(corners: Struct, exponent: float, count: int) -> None:
+    for at in range(0, count, WIDTH):
+        store(corners.power, at, log2(load(corners.cosine, at)))
+    for at in range(0, count, WIDTH):
+        store(corners.power, at, exp2(load(corners.power, at) * exponent))
