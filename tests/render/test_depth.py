@@ -10,13 +10,19 @@ import libero_rig
 from benchmarks.depth import WAYS, agreement
 from benchmarks.pixels import MAX_FRAME_ERROR, Difference, start_and_middle
 from libero_rig import InputError
-from libero_rig.render import clip_planes_m, get_renderer
+from libero_rig.render import FAR_OVER_NEAR, get_renderer
+from libero_rig.render.software.assets import load_assets
 from libero_rig.render.software.renderer import SoftwareRenderer
 from libero_rig.suites import CAMERAS, SCENE_CAMERA, WRIST_CAMERA
 from tests.stock import IDLE, episode_of, every_task, require_opengl, stock_with_cameras, wander
 
 TASK, SIZE = ("libero_goal", 3), (96, 128)
 ACTIONS = wander(seed=1, steps=8, upward=0.3)
+
+
+def clip_planes_m(scene):
+    near_m = load_assets(scene.suite, scene.task).near_m
+    return near_m, near_m * FAR_OVER_NEAR
 
 
 def observed(axis="nominal", level=0, **settings):

@@ -3,9 +3,11 @@
 import dataclasses
 import subprocess
 import sys
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 
 import mujoco
+import numba
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -13,6 +15,7 @@ from hypothesis import strategies as st
 
 from benchmarks.pixels import MAX_FRAME_ERROR, MAX_SHARE_FAR_OFF, Difference, compare_task
 from libero_rig import InputError
+from libero_rig._support import compiled
 from libero_rig.render import get_renderer
 from libero_rig.render.software import layout
 from libero_rig.render.software import renderer as software
@@ -176,6 +179,23 @@ def test_threads_that_share_an_environments_renderer_get_the_same_bits(views):
     assert all(
         np.array_equal(frame, alone) for frame, (_, alone) in zip(frames, twice, strict=True)
     )
+
+
+def test_each_unchecked_kernel_is_only_ever_given_one_set_of_types(views, monkeypatch):
+    given = defaultdict(set)
+
+    def checked(kernel, *arguments):
+        given[kernel.__name__].add(types := tuple(map(numba.typeof, arguments)))
+        return kernel.compile(types)(*arguments)
+
+    monkeypatch.setattr(compiled._UncheckedKernel, "__call__", checked)
+    renderer, odd = EnvRenderer(), np.asfortranarray(views[0][0].body_poses, np.float32)
+    for view in [view for view, _ in views[:8]] + [views[0][0]._replace(body_poses=odd)]:
+        for size in (64, (17, 30)):
+            renderer.draw(view, size)
+            renderer.segment(view, size, solid=True, centred=size == 64)
+    assert {"blend", "has_tie", "resolve", "stencil"} < set(given)
+    assert {len(types) for types in given.values()} == {1}
 
 
 def test_the_widest_frame_is_drawn_and_a_wider_one_is_refused(views):

@@ -44,6 +44,14 @@ def kernel(function: Function) -> Function:
     return cast(Function, _Kernel(function))
 
 
+def unchecked_kernel(function: Function) -> Function:
+    """Compile a `kernel` for its first arguments' types, and trust that later ones have them too.
+
+    Numba takes 3 µs to tell the types in a few tuples of arrays, which is ten times the call.
+    """
+    return cast(Function, _UncheckedKernel(function))
+
+
 def inline_kernel(function: Function) -> Function:
     """Compile a part of a kernel, which LLVM inlines into its caller. Python can't call it."""
     inlined = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
@@ -72,6 +80,15 @@ class _Kernel(CPUDispatcher):
                 return super().compile(sig)
             finally:
                 config.update(users)
+
+
+class _UncheckedKernel(_Kernel):
+    _entry_point: Callable[..., Any] | None = None
+
+    def __call__(self, *arguments: Any) -> Any:
+        if self._entry_point is None:
+            self._entry_point = self.compile(tuple(map(numba.typeof, arguments)))
+        return self._entry_point(*arguments)
 
 
 class KernelCache(caching.NullCache):

@@ -75,14 +75,6 @@ def image_shape(size: ImageSize) -> tuple[int, int]:
     return size if isinstance(size, tuple) else (size, size)
 
 
-def clip_planes_m(scene: "Scene") -> tuple[float, float]:
-    """Return the nearest and the farthest depth that a scene's cameras show."""
-    from libero_rig.render.software.assets import load_assets
-
-    near_m = load_assets(scene.suite, scene.task).near_m
-    return near_m, near_m * FAR_OVER_NEAR
-
-
 @loaded_once
 def get_renderer(name: str) -> Renderer:
     """Return this process's "cpu" or "gl" renderer, which is loaded on first use."""

@@ -31,10 +31,22 @@ class RenderAssets:
     occluder: int
 
     @cached_property
-    def by_role(self) -> dict[int, list[int]]:
-        """The numbers of the mirrors, and of the transparent parts."""
-        roles = layout.MIRROR, layout.TRANSPARENT
-        return {role: np.flatnonzero(self.parts["role"] == role).tolist() for role in roles}
+    def mirror(self) -> int:
+        """The number of the part that mirrors the scene, or NO_PART. There is one at most."""
+        return next(iter(self._with_role(layout.MIRROR)), layout.NO_PART)
+
+    @cached_property
+    def transparent(self) -> list[int]:
+        """The numbers of the transparent parts."""
+        return self._with_role(layout.TRANSPARENT)
+
+    @cached_property
+    def alone(self) -> np.ndarray:
+        """For each part, the `is_drawn` of a pass that draws no other."""
+        return np.eye(len(self.parts), dtype=bool)
+
+    def _with_role(self, role: int) -> list[int]:
+        return np.flatnonzero(self.parts["role"] == role).tolist()
 
 
 def assets_root() -> Path:

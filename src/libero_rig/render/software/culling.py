@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from libero_rig._support.compiled import Struct, inline_kernel, kernel
+from libero_rig._support.compiled import Struct, inline_kernel, unchecked_kernel
 from libero_rig._support.spinning import await_python, leave_python
 from libero_rig.render.software import lanes, layout
 from libero_rig.render.software.clipping import clip_near
@@ -22,7 +22,12 @@ from libero_rig.render.software.layout import (
 from libero_rig.render.software.memory import append_flagged, load, prefetch, store_three
 from libero_rig.render.software.occlusion import bound_hidden_space, is_in_sight
 from libero_rig.render.software.raster import RasterTarget, clear, empty_bounds, fill_batch
-from libero_rig.render.software.triangles import BATCH_PACKETS, depth_plane, project_packet
+from libero_rig.render.software.triangles import (
+    BATCH_PACKETS,
+    depth_plane,
+    list_wanted,
+    project_packet,
+)
 from libero_rig.sim.algebra import dot
 
 # How far ahead, in packets, corners are fetched.
@@ -42,7 +47,7 @@ class RasterScratch(NamedTuple):
     hidden_space: np.ndarray
 
 
-@kernel
+@unchecked_kernel
 def rasterise(
     seen: RenderPass,
     window: Window,
@@ -67,7 +72,7 @@ def rasterise(
         if is_drawn and box_in_view(seen.lens, pixels, box_corners(part, pose)):
             listed = _list_showing(seen.lens, pixels, part, pose, scratch)
             for first in range(0, listed, BATCH_PACKETS):
-                places = wanted = 0
+                places = 0
                 for at in range(first, min(first + BATCH_PACKETS, listed)):
                     _prefetch_corners(part.corners, scratch.packets[at + PREFETCHED])
                     packet = scratch.packets[at]
@@ -75,7 +80,8 @@ def rasterise(
                     # Twice, in case the near plane cuts it in two.
                     drawn = (slots + places) // PACKET
                     layer.packet[drawn] = layer.packet[drawn + 1] = packet
-                    places, wanted = _add_packet(seen.lens, pixels, corners, batch, places, wanted)
+                    places = _add_packet(seen.lens, corners, batch, places)
+                wanted = list_wanted(pixels, batch, places)
                 fill_batch(target, batch, wanted, slots, scratch.queue)
                 slots += places
         layer.part_end[index] = slots
@@ -83,10 +89,8 @@ def rasterise(
 
 
 @inline_kernel
-def _add_packet(
-    lens: Pinhole, pixels: Window, corners: Corners, batch: Struct, places: int, wanted: int
-) -> tuple[int, int]:
-    """Add a packet to a batch that fills `places` and lists `wanted`, and return both anew."""
+def _add_packet(lens: Pinhole, corners: Corners, batch: Struct, places: int) -> int:
+    """Add a packet to a batch that fills `places`, and return how many it fills now."""
     # From the corners before they are cut, since those after lie far outside the image.
     plane = depth_plane(lens, corners)
     store_three(batch.depth_plane, places, plane)
@@ -98,11 +102,10 @@ def _add_packet(
     # Cut ahead of the loop, or LLVM moves the work out of it and does it for every packet.
     pieces, rest = clip_near(near, corners, hidden == 1) if is_cut else (corners, corners)
     for piece in range(2 if is_cut else 1):
-        may_show = project_packet(lens, pixels, pieces, batch, places)
-        may_show &= hidden < 3 if piece == 0 else hidden == 1
-        wanted = append_flagged(batch.wanted, wanted, places, may_show)
+        project_packet(lens, pieces, batch, places)
+        batch.may_show[places // PACKET] = mask(hidden < 3 if piece == 0 else hidden == 1)
         pieces, places = rest, places + PACKET
-    return places, wanted
+    return places
 
 
 @inline_kernel
@@ -113,7 +116,7 @@ def _list_showing(
     listed = 0
     for first in range(0, part.packets, PACKET):
         may_show = _may_show(lens, pixels, scratch.hidden_space, pose, part.bounds, first // PACKET)
-        listed = append_flagged(scratch.packets, listed, first, may_show)
+        listed = append_flagged(scratch.packets, listed, first, mask(may_show))
     return listed
 
 

@@ -4,8 +4,9 @@ import numpy as np
 
 from libero_rig._support.compiled import Struct, inline_kernel
 from libero_rig.render.software import lanes
-from libero_rig.render.software.lanes import WIDTH, Index, Lanes
-from libero_rig.render.software.layout import BLOCK_SIDE, MAX_SIDE_PX, SAMPLES, Layer, Window
+from libero_rig.render.software.compositing import Canvas, is_empty, paint
+from libero_rig.render.software.lanes import WIDTH, Index
+from libero_rig.render.software.layout import BLOCK_SIDE, MAX_SIDE_PX, SAMPLES, Window
 from libero_rig.render.software.memory import append_flagged, load, load_samples, store
 
 _MAX_COLUMNS = MAX_SIDE_PX * BLOCK_SIDE
@@ -21,6 +22,8 @@ FRAGMENTS = np.dtype(
         ("record_start", "i4", MAX_FRAGMENTS),
         ("light", "f4", (3, MAX_FRAGMENTS)),
         ("colour", "i4", MAX_FRAGMENTS),
+        # The colours of the rest again, each at its `later_sample`.
+        ("later_colour", "i4", MAX_FRAGMENTS),
     ]
 )
 
@@ -34,7 +37,7 @@ def queue_fragments(window: Window, slots: np.ndarray, fragments: Struct) -> tup
     firsts = laters = 0
     for column in range(window.left, window.right, WIDTH):
         a, b, c, d = samples = load_samples(slots, column * SAMPLES)
-        if _is_empty(samples):
+        if is_empty(samples):
             continue
         store(fragments.slot, firsts, a)
         store(fragments.column, firsts, lanes.numbers() + column)
@@ -42,8 +45,8 @@ def queue_fragments(window: Window, slots: np.ndarray, fragments: Struct) -> tup
         if lanes.mask((b != a) | (c != a) | (d != a)):
             is_new = b != a, (c != a) & (c != b), (d != a) & (d != b) & (d != c)
             for sample in range(1, SAMPLES):
-                first = sample * _MAX_COLUMNS + column
-                laters = append_flagged(fragments.later_sample, laters, first, is_new[sample - 1])
+                first, flags = sample * _MAX_COLUMNS + column, lanes.mask(is_new[sample - 1])
+                laters = append_flagged(fragments.later_sample, laters, first, flags)
     for index in range(laters):
         sample, column = _later_sample(fragments, index)
         at = np.uint32(firsts + index)
@@ -53,42 +56,34 @@ def queue_fragments(window: Window, slots: np.ndarray, fragments: Struct) -> tup
 
 
 @inline_kernel
+def _later_sample(fragments: Struct, index: int) -> tuple[Index, Index]:
+    """Return the sample's number and the column of one of the fragments after the first ones."""
+    return divmod(np.uint32(fragments.later_sample[index]), np.uint32(_MAX_COLUMNS))
+
+
+@inline_kernel
 def spread_colours(
     window: Window,
-    layer: Layer,
+    slots: np.ndarray,
     row: int,
     fragments: Struct,
     firsts: int,
     queued: int,
-    behind: np.ndarray,
-    colours: np.ndarray,
+    canvas: Canvas,
 ) -> None:
-    """Give each sample of a row its fragment's colour, or with no triangle that of `behind`."""
-    planes = colours[row]
+    """Paint each sample of a row in its fragment's colour."""
+    later, at = fragments.later_colour, 0
     for index in range(queued - firsts):
-        planes[_later_sample(fragments, index)] = fragments.colour[np.uint32(firsts + index)]
-    at = 0
+        colour = fragments.colour[np.uint32(firsts + index)]
+        later[np.uint32(fragments.later_sample[index])] = colour
     for column in range(window.left, window.right, WIDTH):
-        a, b, c, d = samples = load_samples(layer.slot[row], column * SAMPLES)
+        a, b, c, d = samples = load_samples(slots, column * SAMPLES)
         of_a = of_b = of_c = of_d = load(fragments.colour, at)
-        at += 0 if _is_empty(samples) else WIDTH
+        at += 0 if is_empty(samples) else WIDTH
         if lanes.mask((b != a) | (c != a) | (d != a)):
-            of_b = lanes.where(b == a, of_a, load(planes[1], column))
-            of_c = lanes.where(c == a, of_a, lanes.where(c == b, of_b, load(planes[2], column)))
-            of_d = lanes.where(d == b, of_b, lanes.where(d == c, of_c, load(planes[3], column)))
-            of_d = lanes.where(d == a, of_a, of_d)
-        shaded = of_a, of_b, of_c, of_d
-        for sample in range(SAMPLES):
-            empty = load(behind[row, sample], column) if behind.size else lanes.ints(0)
-            store(planes[sample], column, lanes.where(samples[sample] != 0, shaded[sample], empty))
-
-
-@inline_kernel
-def _is_empty(samples: tuple[Lanes, ...]) -> bool:
-    return lanes.mask(samples[0] | samples[1] | samples[2] | samples[3] != 0) == 0
-
-
-@inline_kernel
-def _later_sample(fragments: Struct, index: int) -> tuple[Index, Index]:
-    """Return the sample's number and the column of one of the fragments after the first ones."""
-    return divmod(np.uint32(fragments.later_sample[index]), np.uint32(_MAX_COLUMNS))
+            of_b = lanes.where(b == a, of_a, load(later, _MAX_COLUMNS + column))
+            of_c = lanes.where(c == b, of_b, load(later, 2 * _MAX_COLUMNS + column))
+            of_c = lanes.where(c == a, of_a, of_c)
+            of_d = lanes.where(d == c, of_c, load(later, 3 * _MAX_COLUMNS + column))
+            of_d = lanes.where(d == a, of_a, lanes.where(d == b, of_b, of_d))
+        paint(canvas, row, column, samples, (of_a, of_b, of_c, of_d))

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from libero_rig._support.compiled import Struct, inline_kernel, kernel
+from libero_rig._support.compiled import Struct, inline_kernel, unchecked_kernel
 from libero_rig.render.software import lanes
 from libero_rig.render.software.geometry import Vectors, to_eye, unfold
 from libero_rig.render.software.lanes import WIDTH, Lanes, mask
@@ -12,14 +12,16 @@ from libero_rig.render.software.layout import BLOCK_SIDE, Pinhole, RenderPass, W
 from libero_rig.render.software.triangles import project
 
 
-@kernel
+@unchecked_kernel
 def screen_bounds(seen: RenderPass, is_wanted: np.ndarray, window: Window) -> Window:
     """Return the part of `window` that the wanted parts might touch."""
     lens = seen.lens
     left, bottom, right, top = window.right, window.top, window.left, window.bottom
     for index in range(len(seen.parts)):
+        if not is_wanted[index]:
+            continue
         corners = box_corners(seen.parts[index], seen.poses[index])
-        if not (is_wanted[index] and box_in_view(lens, unfold(window), corners)):
+        if not box_in_view(lens, unfold(window), corners):
             continue
         if mask(corners[2] > -lens.near_m):
             return window

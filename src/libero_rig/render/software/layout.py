@@ -13,7 +13,7 @@ POSITIONS, NORMALS, TEXCOORDS, ROW_FLOATS = slice(0, 9), slice(9, 18), slice(18,
 # Lighting makes a row of the same length for each triangle that shows, and keeps TEXCOORDS. The
 # second and third planes over the first give those corners' weights at a pixel. TEXTURED_PART is
 # the part's number, or −1 if it has no texture.
-WEIGHT_PLANES, COLOURS, TEXTURED_PART, PADDING = slice(0, 9), slice(9, 18), 27, slice(28, 32)
+WEIGHT_PLANES, COLOURS, TEXTURED_PART = slice(0, 9), slice(9, 18), 27
 # A packet's POSITIONS are stored again, with its sixteen triangles' values side by side.
 CORNER_FLOATS = POSITIONS.stop * PACKET
 # So are a group's bounds: where each packet's sphere and its cone of normals begin.

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from libero_rig._support.compiled import Struct, inline_kernel, kernel
+from libero_rig._support.compiled import Struct, inline_kernel, unchecked_kernel
 from libero_rig._support.spinning import await_python, leave_python
 from libero_rig.render.software import lanes, layout, memory
 from libero_rig.render.software.geometry import Vectors, by_corner, to_eye
@@ -35,7 +35,7 @@ class LitTriangles(NamedTuple):
     columns: np.ndarray
 
 
-@kernel
+@unchecked_kernel
 def light_triangles(seen: RenderPass, window: Window, layer: Layer, lit: LitTriangles) -> None:
     """Fill `lit` for the triangles that `layer` shows within `window`."""
     leave_python()
@@ -83,7 +83,7 @@ def _list_marked(
     """Give each marked slot a record, list where its mesh's row begins, and return the count."""
     listed, starts = 0, lit.row_starts
     for at in range(first_slot, end_slot, WIDTH):
-        listed = append_flagged(starts, listed, at, load(lit.record_of_slot, at) != 0)
+        listed = append_flagged(starts, listed, at, lanes.mask(load(lit.record_of_slot, at) != 0))
     for at in range(listed):
         slot = np.uint32(starts[at])
         lit.record_of_slot[slot] = first_record + at

@@ -102,13 +102,13 @@ def store_three(rows: np.ndarray, index: int, values: tuple[Lanes, Lanes, Lanes]
 
 
 @inline_kernel
-def append_flagged(listed: np.ndarray, length: int, first: int, flags: Lanes) -> int:
-    """Append `first` plus each flagged lane's number to a list, and return its new length.
+def append_flagged(listed: np.ndarray, length: int, first: int, flags: int) -> int:
+    """Append `first` plus the number of each lane in a `mask` to a list, and return its length.
 
     It writes up to sixteen values past the end. A compressing store needs AVX-512 to be fast.
     """
     for half in (0, 8):
-        byte = lanes.mask(flags) >> half & 255
+        byte = flags >> half & 255
         store(listed, length, load(_SET_BITS, byte * 8) + (first + half))
         length += lanes.count(byte)
     return length

@@ -44,17 +44,18 @@ class PosedScene:
         """Return the pass that draws what the camera sees directly."""
         return self._seen_in(NO_PART, tint=1.0)
 
-    def mirrored(self, mirror: int) -> RenderPass:
+    def mirrored(self) -> RenderPass:
         """Return the pass for the scene and its lights reflected in a box's top. It has no sky."""
+        mirror = self.assets.mirror
         return self._seen_in(mirror, tint=float(self.assets.parts["reflectance"][mirror]))
 
     def _seen_in(self, mirror: int, tint: float) -> RenderPass:
-        parts, lights, view = self.assets.parts, self.assets.lights.copy(), self._view
+        parts, lights, view = self.assets.parts, np.empty_like(self.assets.lights), self._view
         poses, is_drawn = np.empty((len(parts), 3, 4), np.float32), np.empty(len(parts), bool)
         seen = RenderPass(
             parts, poses, is_drawn, lights, self.lens, mirror != NO_PART, tint, self.assets.occluder
         )
         bodies = np.ascontiguousarray(view.body_poses, float)
         camera = np.ascontiguousarray(view.camera_pose, float)
-        pose_for_eye(seen, bodies, camera, int(view.burner_lit), mirror)
+        pose_for_eye(seen, self.assets.lights, bodies, camera, int(view.burner_lit), mirror)
         return seen

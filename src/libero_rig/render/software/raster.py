@@ -1,7 +1,7 @@
 """Filling the samples that triangles cover, by OpenGL's rules for four samples a pixel.
 
 Most triangles cover a few samples. Loops over their rows and columns would end where the CPU can't
-foresee, so their blocks are queued and then filled in one long loop.
+foresee, so their blocks are queued and then filled in one long loop. Wide ones skip the queue.
 """
 
 import inspect
@@ -19,11 +19,16 @@ from libero_rig.render.software.triangles import block_code, decode_block, inset
 
 # The queue is emptied when it is this long, which fits the nearest cache.
 QUEUED_BLOCKS = 512
+# From this width, a triangle's rows are long enough to be loops of their own.
+WIDE_BLOCKS = 24
 # For a box of each width, what its blocks add to the first one's code.
 _UP, _ACROSS = np.divmod(np.arange(WIDTH), np.arange(WIDTH + 1).clip(1)[:, None])
 _BOX_CODES = inspect.unwrap(block_code)(0, _ACROSS, _UP).astype(np.int32)
 # Where each block begins along either axis. Reading it is quicker than converting a number.
 _BLOCK_STARTS_PX = np.arange(0, MAX_SIDE_PX, BLOCK_SIDE, dtype=np.float32)
+
+# A projected triangle's xs, its ys, its depth plane and its slot.
+_Triangle = tuple[Vectors, Vectors, Vectors, int]
 
 
 class RasterTarget(NamedTuple):
@@ -64,13 +69,29 @@ def fill_batch(
     queued = 0
     for index in range(wanted):
         place = np.uint32(batch.wanted[index])
+        is_wide = batch.blocks[place] >= WIDE_BLOCKS and not target.near_clip.size
         if batch.blocks[place] * batch.rows[place] <= WIDTH:
             queued = _queue_box(batch, place, queue, queued)
-        else:
+        elif not is_wide:
             queued = _queue_spans(batch, place, queue, queued)
-        if queued >= QUEUED_BLOCKS or index == wanted - 1:
+        if is_wide or queued >= QUEUED_BLOCKS or index == wanted - 1:
             _fill_blocks(target, batch, first_slot, queue[:queued])
             queued = 0
+        if is_wide:
+            _fill_spans(target, batch, first_slot, place)
+
+
+@inline_kernel
+def _fill_spans(target: RasterTarget, batch: Struct, first_slot: int, place: Index) -> None:
+    """Fill, row by row, the blocks that lie between a wide triangle's edges."""
+    _, first_block, first_row = decode_block(batch.first_code[place])
+    end_row, triangle = first_row + batch.rows[place], _triangle(batch, first_slot, place)
+    for row in range(first_row, end_row, WIDTH):
+        firsts, counts = _spans(batch, place, first_block, row)
+        for up in range(min(WIDTH, end_row - row)):
+            first, count = lanes.lane(firsts, up), lanes.lane(counts, up)
+            for block in range(first, first + count):
+                _fill_block(target, triangle, np.uint32(block), np.uint32(row + up), False)
 
 
 @inline_kernel
@@ -123,23 +144,24 @@ def _fill_blocks(target: RasterTarget, batch: Struct, first_slot: int, codes: np
     # Written twice, so that the usual loop doesn't ask about the clip.
     if target.near_clip.size:
         for code in codes:
-            _fill_block(target, batch, first_slot, code, True)
+            place, block, row = decode_block(code)
+            _fill_block(target, _triangle(batch, first_slot, place), block, row, True)
     else:
         for code in codes:
-            _fill_block(target, batch, first_slot, code, False)
+            place, block, row = decode_block(code)
+            _fill_block(target, _triangle(batch, first_slot, place), block, row, False)
 
 
 @inline_kernel
 def _fill_block(
-    target: RasterTarget, batch: Struct, first_slot: int, code: int, is_clipped: bool
+    target: RasterTarget, triangle: _Triangle, block: Index, row: Index, is_clipped: bool
 ) -> None:
     """Draw a triangle at those of one block's samples where it is the nearest so far."""
-    layer, (place, block, row) = target.layer, decode_block(code)
+    layer = target.layer
     at = (row * layer.slot.shape[1] + block * BLOCK) * SAMPLES
     (across, up), offset = pixel_at(lanes.numbers() >> 2, 0), sample_offset(lanes.numbers() & 3)
     x, y = offset[0] + across + _BLOCK_STARTS_PX[block], offset[1] + up + _BLOCK_STARTS_PX[row]
-    (x0, x1, x2), (y0, y1, y2) = _three(batch.x, place), _three(batch.y, place)
-    at_origin, slope_x, slope_y = _three(batch.depth_plane, place)
+    (x0, x1, x2), (y0, y1, y2), (at_origin, slope_x, slope_y), slot = triangle
     is_outside = inset((x0 - x, x1 - x, x2 - x), (y0 - y, y1 - y, y2 - y)) < 0
     # −1 never wins, and `max` puts it in place of a sliver's NaN.
     inverse_depth = lanes.where(is_outside, -1.0, max(at_origin + slope_y * y + slope_x * x, -1.0))
@@ -151,12 +173,18 @@ def _fill_block(
     # Floats that are not negative are in the order of their bits.
     nearest = max(lanes.bits_of(inverse_depth), lanes.bits_of(before))
     store(layer.inverse_depth, at, lanes.from_bits(nearest))
-    slot, earlier = first_slot + place, load(layer.slot, at)
+    earlier = load(layer.slot, at)
     if lanes.HAS_MASKED_STORES:
         store(layer.slot, at, lanes.where(wins, slot, earlier))
     else:
         # The same, since slots only grow. LLVM makes a masked store of the line above.
         store(layer.slot, at, max(lanes.where(wins, slot, 0), earlier))
+
+
+@inline_kernel
+def _triangle(batch: Struct, first_slot: int, place: Index) -> _Triangle:
+    xs, ys = _three(batch.x, place), _three(batch.y, place)
+    return xs, ys, _three(batch.depth_plane, place), first_slot + place
 
 
 @inline_kernel

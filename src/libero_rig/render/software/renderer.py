@@ -12,7 +12,6 @@ from libero_rig.render import FAR_OVER_NEAR, CameraView, ImageSize, Segmentation
 from libero_rig.render.software import layout
 from libero_rig.render.software.assets import load_assets
 from libero_rig.render.software.backdrop import Backdrop
-from libero_rig.render.software.compositing import resolve
 from libero_rig.render.software.framebuffer import NOTHING, Framebuffer
 from libero_rig.render.software.frustum import screen_bounds
 from libero_rig.render.software.layout import RenderPass, Window
@@ -71,7 +70,7 @@ class SoftwareRenderer:
                 drawn = self._drawn.pop(key, None)
             if drawn is None:
                 drawn = _Drawn(seen, scene.new_frame())
-                resolve(whole, self._buffers.of_size(whole).draw(scene, seen, whole), drawn.frame)
+                self._buffers.of_size(whole).draw(scene, seen, whole, drawn.frame)
             else:
                 self._redraw(scene, seen, drawn)
             frame = drawn.frame[: scene.height, : scene.width].copy()
@@ -91,7 +90,7 @@ class SoftwareRenderer:
         if drawn.backdrop is not None:
             seen, behind = drawn.backdrop.update(buffers, seen, moved), drawn.backdrop.samples
         if not window.is_empty:
-            resolve(window, buffers.draw(scene, seen, window, behind), drawn.frame)
+            buffers.draw(scene, seen, window, drawn.frame, behind)
 
     def _has_room_for_backdrop(self, whole: Window) -> bool:
         with self._drawn_lock:

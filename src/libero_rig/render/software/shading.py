@@ -1,66 +1,71 @@
 """Colouring samples: once for each triangle in a pixel, at the pixel's centre.
 
-Colours are packed RGB, by row, sample and column. A row's fragments go through one short step after
-another, so that the CPU waits for many triangles' records, or many texels, at once.
+A row's fragments go through one short step after another, so that the CPU waits for many triangles'
+records, many quotients or many texels at once.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from libero_rig._support.compiled import Struct, inline_kernel, kernel
+from libero_rig._support.compiled import Struct, inline_kernel, unchecked_kernel
 from libero_rig._support.spinning import await_python, leave_python
 from libero_rig.render.software import lanes, layout, memory
+from libero_rig.render.software.compositing import Canvas
 from libero_rig.render.software.fragments import queue_fragments, spread_colours
 from libero_rig.render.software.geometry import Corners, Vectors, by_corner, pixel_at
 from libero_rig.render.software.lanes import WIDTH, Lanes
 from libero_rig.render.software.layout import ROW_FLOATS, Layer, RenderPass, Window
 from libero_rig.render.software.lighting import LitTriangles
 from libero_rig.render.software.memory import broadcast_row, load, load_rows, store
-from libero_rig.render.software.texturing import fetch_texels, filter_texels, locate_texels
+from libero_rig.render.software.texturing import (
+    choose_levels,
+    fetch_texels,
+    filter_texels,
+    locate_texels,
+)
 from libero_rig.sim.algebra import add, scale, subtract
 
 WHITE = 0xFFFFFF
+# So many fragments' look-ups fit the nearest cache.
+SHADED_TOGETHER = 16 * WIDTH
 # Of a triangle's second and third corners at a pixel.
 Barycentric = tuple[Lanes, Lanes]
 
 
 class ShadingScratch(NamedTuple):
-    """Shading's memory: one `FRAGMENTS`, and a `LOOKUP` for each sample of a row."""
+    """Shading's memory: one `FRAGMENTS`, and a `LOOKUP` for each of SHADED_TOGETHER fragments."""
 
     fragments: np.ndarray
     lookups: np.ndarray
 
 
-@kernel
+@unchecked_kernel
 def shade(
     seen: RenderPass,
     window: Window,
     layer: Layer,
     lit: LitTriangles,
     scratch: ShadingScratch,
-    behind: np.ndarray,
-    colours: np.ndarray,
+    canvas: Canvas,
 ) -> None:
-    """Fill `colours` in `window`. A sample with no triangle is as in `behind`, or else black."""
+    """Paint on a canvas what `layer` shows within `window`."""
     leave_python()
     fragments, lookups = scratch.fragments[0], scratch.lookups
     for row in range(window.bottom, window.top):
-        if behind.size:
-            _prefetch_row(behind[row], window)
+        if canvas.behind.size:
+            _prefetch_row(canvas.behind[row], window)
         firsts, queued = queue_fragments(window, layer.slot[row], fragments)
         for at in range(0, queued, WIDTH):
             _find_records(lit, fragments, at)
-        located = 0
-        for at in range(0, queued, WIDTH):
-            located = _interpolate_fragments(seen, lit, fragments, at, row, lookups, located)
-        for index in range(located):
-            fetch_texels(lookups[index])
-        for index in range(located):
-            _apply_texture(lookups[index], fragments)
+        for first in range(0, queued, SHADED_TOGETHER):
+            located = 0
+            for at in range(first, min(first + SHADED_TOGETHER, queued), WIDTH):
+                located = _interpolate_fragments(seen, lit, fragments, at, row, lookups, located)
+            _texture(seen, lookups[:located], fragments)
         for at in range(0, queued, WIDTH):
             _modulate(fragments, at)
-        spread_colours(window, layer, row, fragments, firsts, queued, behind, colours)
+        spread_colours(window, layer.slot[row], row, fragments, firsts, queued, canvas)
     await_python()
 
 
@@ -125,8 +130,11 @@ def _interpolate_fragments(
         per_row = _interpolate(texcoords, _derivatives(planes, weights, per_total, 1))
         while remaining:
             part, lookup = lanes.lane(parts, lanes.first(remaining)), lookups[located]
-            locate_texels(seen.parts[part], here, per_column, per_row, parts == part, lookup)
-            lookup.first_fragment = at
+            memory.store_three(lookup.here, 0, here)
+            memory.store_three(lookup.per_column, 0, per_column)
+            memory.store_three(lookup.per_row, 0, per_row)
+            store(lookup.unwanted, 0, lanes.where(parts == part, 0, -1))
+            lookup.first_fragment, lookup.part = at, part
             remaining &= ~lanes.mask(parts == part)
             located += 1
     return located
@@ -152,9 +160,17 @@ def _derivatives(planes: Corners, weights: Barycentric, per_total: Lanes, axis: 
 
 
 @inline_kernel
-def _apply_texture(lookup: Struct, fragments: Struct) -> None:
-    at = lookup.first_fragment
-    store(fragments.colour, at, load(fragments.colour, at) & filter_texels(lookup))
+def _texture(seen: RenderPass, lookups: np.ndarray, fragments: Struct) -> None:
+    """Carry out look-ups, and give their fragments the colours that they find."""
+    for lookup in lookups:
+        choose_levels(seen.parts[lookup.part], lookup)
+    for lookup in lookups:
+        locate_texels(seen.parts[lookup.part], lookup)
+    for lookup in lookups:
+        fetch_texels(lookup)
+    for lookup in lookups:
+        at = lookup.first_fragment
+        store(fragments.colour, at, load(fragments.colour, at) & filter_texels(lookup))
 
 
 @inline_kernel

@@ -7,7 +7,13 @@ from libero_rig.render.software import lanes
 from libero_rig.render.software.geometry import Vectors, split_binary
 from libero_rig.render.software.lanes import WIDTH, Lanes
 from libero_rig.render.software.layout import MAX_MIP_LEVELS
-from libero_rig.render.software.memory import load, load_eight_bytes, load_texel_pairs, store
+from libero_rig.render.software.memory import (
+    load,
+    load_eight_bytes,
+    load_texel_pairs,
+    load_three,
+    store,
+)
 from libero_rig.sim.algebra import add
 
 RED_AND_BLUE, GREEN = 0xFF00FF, 0x00FF00
@@ -15,6 +21,11 @@ RED_AND_BLUE, GREEN = 0xFF00FF, 0x00FF00
 # Sixteen fragments' look-up in one texture. Each reads two mip levels, and two rows of each.
 LOOKUP = np.dtype(
     [
+        # Given: the texture coordinates, and their change from column to column and row to row.
+        *((name, "f4", (3, WIDTH)) for name in ("here", "per_column", "per_row")),
+        # The place in the picture, from 0 to 1, and the finer of the two levels.
+        ("place", "f4", (2, WIDTH)),
+        ("finer", "i4", WIDTH),
         # By level and row: where a pair of texels lies in the texture, and its bytes.
         ("offsets", "i4", (2, 2, WIDTH)),
         ("pairs", "i8", (2, 2, WIDTH)),
@@ -23,26 +34,23 @@ LOOKUP = np.dtype(
         ("blend", "i4", WIDTH),
         # All ones for the fragments that have another texture, or none.
         ("unwanted", "i4", WIDTH),
-        # The texture's address, how many levels are read, and where the fragments are queued.
+        # The texture's address, how many levels are read, where the fragments are queued, and
+        # the number of their part.
         ("texture", "i8"),
         ("levels", "i8"),
         ("first_fragment", "i8"),
+        ("part", "i8"),
         # To a whole number of cache lines.
-        ("padding", "i8", 5),
+        ("padding", "i8", 4),
     ]
 )
 
 
 @inline_kernel
-def locate_texels(
-    part: Struct,
-    here: Vectors,
-    per_column: Vectors,
-    per_row: Vectors,
-    wanted: Lanes,
-    lookup: Struct,
-) -> None:
-    """Begin a look-up at texture coordinates `here`, given their change from pixel to pixel."""
+def choose_levels(part: Struct, lookup: Struct) -> None:
+    """Find a look-up's place in the picture, and the mip levels that suit its footprint."""
+    here, per_column = load_three(lookup.here, 0), load_three(lookup.per_column, 0)
+    per_row = load_three(lookup.per_row, 0)
     u, v = here[0], here[1]
     du_x, dv_x, du_y, dv_y = per_column[0], per_column[1], per_row[0], per_row[1]
     if part.is_cube:
@@ -53,22 +61,28 @@ def locate_texels(
     else:
         u, v = u - lanes.floor(u), v - lanes.floor(v)
     # Also turns a sliver's NaN into a place inside the texture.
-    u, v = min(max(u, 0.0), 1.0), min(max(v, 0.0), 1.0)
+    store(lookup.place[0], 0, min(max(u, 0.0), 1.0))
+    store(lookup.place[1], 0, min(max(v, 0.0), 1.0))
     width, height = part.texture_size[0], part.texture_size[1]
     du_x, du_y, dv_x, dv_y = du_x * width, du_y * width, dv_x * height, dv_y * height
     level = _level_of_detail(max(du_x * du_x + dv_x * dv_x, du_y * du_y + dv_y * dv_y))
     # The other lanes hold nonsense, which would fetch from all over the texture.
-    level = lanes.where(wanted, level, MAX_MIP_LEVELS - 2.0)
+    level = lanes.where(load(lookup.unwanted, 0) == 0, level, MAX_MIP_LEVELS - 2.0)
     finer = lanes.ints(level)
-    blend = lanes.ints((level - finer) * 256)
+    store(lookup.finer, 0, finer)
+    store(lookup.blend, 0, lanes.ints((level - finer) * 256))
+
+
+@inline_kernel
+def locate_texels(part: Struct, lookup: Struct) -> None:
+    """Find where a look-up's texels lie in its levels, and their weights."""
+    u, v, finer = load(lookup.place[0], 0), load(lookup.place[1], 0), load(lookup.finer, 0)
     start = lanes.pick(load(part.level_offsets, 0), finer)
     end = _locate_in_level(part, finer, start, u, v, lookup.offsets[0], lookup.weights[0])
     lookup.texture, lookup.levels = part.texture, 1
-    if lanes.mask(blend > 0):
+    if lanes.mask(load(lookup.blend, 0) > 0):
         _locate_in_level(part, finer + 1, end, u, v, lookup.offsets[1], lookup.weights[1])
         lookup.levels = 2
-    store(lookup.blend, 0, blend)
-    store(lookup.unwanted, 0, lanes.where(wanted, 0, -1))
 
 
 @inline_kernel

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from libero_rig._support.compiled import Struct, inline_kernel, kernel
+from libero_rig._support.compiled import Struct, inline_kernel, unchecked_kernel
 from libero_rig.render.software import layout
 from libero_rig.render.software.layout import NO_PART, RenderPass
 from libero_rig.sim import algebra as la
@@ -15,17 +15,24 @@ UNTURNED = ((1.0, 0.0, 0.0), (0.0, 1.0, 0.0), (0.0, 0.0, 1.0))
 Transform = tuple[la.Matrix, la.Triple]
 
 
-@kernel
+@unchecked_kernel
 def pose_for_eye(
-    seen: RenderPass, bodies: np.ndarray, camera: np.ndarray, burner_lit: int, mirror: int
+    seen: RenderPass,
+    lights: np.ndarray,
+    bodies: np.ndarray,
+    camera: np.ndarray,
+    burner_lit: int,
+    mirror: int,
 ) -> None:
-    """Fill a pass's `poses` and `is_drawn`, and move its lights, which begin in the world."""
+    """Fill a pass's `poses`, `is_drawn` and `lights`, given the scene's own lights."""
     turn, eye = _rounded(camera)
     back = la.transpose(turn)
     to_eye = back, la.scale(la.transform(back, eye), -1.0)
     if mirror != NO_PART:
         part = seen.parts[mirror]
         to_eye = _compose(to_eye, _reflection(_in_world(part, bodies, eye), part.box[1, 2]))
+    for index in range(len(lights)):
+        seen.lights[index] = lights[index]
     # The first is the headlight.
     la.put(seen.lights[0].direction, 0, la.scale(back[2], -1.0))
     for light in seen.lights:
@@ -45,7 +52,7 @@ def pose_for_eye(
         seen.is_drawn[index] = is_drawn
 
 
-@kernel
+@unchecked_kernel
 def flag_moved(before: RenderPass, now: RenderPass, moved: np.ndarray) -> None:
     """Flag each part that may look otherwise in the second pass, as a mirror may if any does."""
     has_any = False

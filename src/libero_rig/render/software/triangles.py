@@ -7,7 +7,7 @@ from libero_rig.render.software import lanes
 from libero_rig.render.software.geometry import Corners, Vectors
 from libero_rig.render.software.lanes import Lanes
 from libero_rig.render.software.layout import BLOCK_SIDE, PACKET, SAMPLES, Pinhole, Window
-from libero_rig.render.software.memory import store, store_three
+from libero_rig.render.software.memory import append_flagged, load_three, store
 from libero_rig.sim.algebra import cross, dot, scale, subtract
 
 # The standard pattern, in eighths of a pixel, a digit for each sample from the right.
@@ -32,6 +32,8 @@ PROJECTED = np.dtype(
         ("rows", "i4", BATCH_TRIANGLES),
         # The places of the triangles to fill, in order.
         ("wanted", "i4", BATCH_TRIANGLES),
+        # For each packet, a bit for each triangle that may show, as far as is known.
+        ("may_show", "i4", 2 * BATCH_PACKETS),
     ]
 )
 
@@ -49,22 +51,34 @@ def decode_block(code: int) -> tuple[int, int, int]:
 
 
 @inline_kernel
-def project_packet(
-    lens: Pinhole, pixels: Window, corners: Corners, batch: Struct, place: int
-) -> Lanes:
-    """Put a packet in the batch, and flag the triangles that face the eye and may show."""
-    a, b, c = project(lens, corners[0]), project(lens, corners[1]), project(lens, corners[2])
-    x0, x1, x2 = xs = _snap(a[0]), _snap(b[0]), _snap(c[0])
-    y0, y1, y2 = ys = _snap(a[1]), _snap(b[1]), _snap(c[1])
-    first_block, blocks, in_columns = _blocks(xs, pixels.left, pixels.right)
-    first_row, rows, in_rows = _blocks(ys, pixels.bottom, pixels.top)
-    store_three(batch.x, place, xs)
-    store_three(batch.y, place, ys)
-    store(batch.first_code, place, block_code(lanes.numbers() + place, first_block, first_row))
-    store(batch.blocks, place, blocks)
-    store(batch.rows, place, rows)
-    faces_eye = (x1 - x0) * (y2 - y0) > (x2 - x0) * (y1 - y0)
-    return in_columns & in_rows & faces_eye & _may_cover(xs, ys)
+def project_packet(lens: Pinhole, corners: Corners, batch: Struct, place: int) -> None:
+    """Put a packet's corners in the batch, in pixels."""
+    for corner in range(3):
+        x, y, _ = project(lens, corners[corner])
+        store(batch.x[corner], place, _snap(x))
+        store(batch.y[corner], place, _snap(y))
+
+
+@inline_kernel
+def list_wanted(pixels: Window, batch: Struct, places: int) -> int:
+    """List the batch's triangles that face the eye and may cover a sample, and count them."""
+    # In short loops, since in a long one each operation would wait for the one before.
+    for place in range(0, places, PACKET):
+        (x0, x1, x2), (y0, y1, y2) = xs, ys = load_three(batch.x, place), load_three(batch.y, place)
+        first_block, blocks, in_columns = _blocks(xs, pixels.left, pixels.right)
+        first_row, rows, in_rows = _blocks(ys, pixels.bottom, pixels.top)
+        store(batch.first_code, place, block_code(lanes.numbers() + place, first_block, first_row))
+        store(batch.blocks, place, blocks)
+        store(batch.rows, place, rows)
+        faces_eye = (x1 - x0) * (y2 - y0) > (x2 - x0) * (y1 - y0)
+        batch.may_show[place // PACKET] &= lanes.mask(in_columns & in_rows & faces_eye)
+    for place in range(0, places, PACKET):
+        xs, ys = load_three(batch.x, place), load_three(batch.y, place)
+        batch.may_show[place // PACKET] &= lanes.mask(_may_cover(xs, ys))
+    wanted = 0
+    for place in range(0, places, PACKET):
+        wanted = append_flagged(batch.wanted, wanted, place, batch.may_show[place // PACKET])
+    return wanted
 
 
 @inline_kernel
