@@ -93,8 +93,9 @@ def serve(context: bytes, inbox: Inbox, send: Send) -> None:
     def join() -> None:
         never_preempt()
         time.sleep(JOIN_AFTER_S)
-        # The last few begin together, or the very last would run with nothing to fill its waits.
-        while inbox.qsize() > len(working) and not wait_for_lull(LOOK_EVERY_S):
+        # The last few need no lull, or the very last would run with nothing to fill its waits.
+        # They still begin one by one: all settling at once, they would send no query meanwhile.
+        while not wait_for_lull(LOOK_EVERY_S) and inbox.qsize() > len(working):
             pass
         work()
 
