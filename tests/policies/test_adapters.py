@@ -40,7 +40,8 @@ from libero.libero import benchmark
 def set_seed_everywhere(seed): ...
 class AutoProcessor:
     @classmethod
-    def from_pretrained(cls, checkpoint, **options):
+    def from_pretrained(cls, checkpoint, *, trust_remote_code, torch_dtype, device_map,
+                        padding_side="right"):
         assert checkpoint == "allenai/MolmoAct-7B-D-LIBERO-Long-0812"
         return cls()
 class AutoModelForImageTextToText(AutoProcessor): ...
