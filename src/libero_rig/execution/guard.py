@@ -16,7 +16,7 @@ from libero_rig.execution.plan import Plan
 from libero_rig.manifest import Selection
 from libero_rig.policies.base import PolicyError
 from libero_rig.policies.fingerprint import Contents
-from libero_rig.run.agreement import OTHER_ANSWERS, Evidence, question_of
+from libero_rig.run.agreement import OTHER_ANSWERS, PolicyEvidence, question_of
 from libero_rig.run.folder import RunFolder
 from libero_rig.run.records import Record, Row, Session
 from libero_rig.run.writer import existing_run, writing
@@ -38,12 +38,7 @@ class GuardedFolder:
         held: ExitStack,
     ) -> None:
         """Examine the policy on the tasks of these episodes, and open the folder or refuse it."""
-        self._path, self._plan, self._asker, self._spec = (
-            path,
-            plan,
-            asker,
-            asker.spec,
-        )
+        self._path, self._plan, self._asker, self._spec = path, plan, asker, asker.spec
         self._fingerprint, self._is_examined = asker.stated(), self._spec.is_built_in
         self._sessions: list[Session] = []
         self._overruled = ""
@@ -141,7 +136,7 @@ class GuardedFolder:
 
     def _examine(self, run: RunFolder | None, episodes: Sequence[EpisodeKey]) -> str | None:
         """Take the policy's fingerprint, and name how it differs from the folder's, if it does."""
-        evidence, differs = Evidence(run) if run else None, False
+        evidence, differs = PolicyEvidence(run) if run else None, False
         if not self._is_examined:
             known, self._confirmed_at = self._asker.known_in(run) if run else {}, time.time()
             self._put_off = episodes if not known and self._asker.can_wait(episodes) else ()
@@ -187,8 +182,8 @@ class GuardedFolder:
             return
         folder = self.read()
         others = [s for s in folder.sessions() if s.id not in {ours.id, *known}]
-        own = Evidence(folder, [ours], rows=[])
-        if others and (change := Evidence(folder, others, rows=[]).difference_from(own)):
+        own = PolicyEvidence(folder, [ours], rows=[])
+        if others and (change := PolicyEvidence(folder, others, rows=[]).difference_from(own)):
             self._database.add([], [msgspec.structs.replace(ours, fingerprint=None)])
             self._refuse_or_overrule(change)
 
@@ -204,7 +199,7 @@ class GuardedFolder:
         self._asked_at = time.time()
         # A run that put its questions off has only its first episodes to go by.
         rows = [] if self._fingerprint.answers else self._first_rows.values()
-        known = Evidence(self.read(), self._sessions[:1], rows).answers()
+        known = PolicyEvidence(self.read(), self._sessions[:1], rows).answers()
         try:
             has_changed = self._asker.answers_differ(known)
         except PolicyError as error:

@@ -12,7 +12,7 @@ from libero_rig.execution.policy_workers import PolicyWorkers
 from libero_rig.policies.base import Policy, PolicyError, PolicySpec
 from libero_rig.policies.examination import Visit, VisitResult, questions_on
 from libero_rig.policies.fingerprint import Answers, Contents, changed_contents
-from libero_rig.run.agreement import OTHER_ANSWERS, Evidence, question_of
+from libero_rig.run.agreement import OTHER_ANSWERS, PolicyEvidence, question_of
 from libero_rig.run.folder import RunFolder
 from libero_rig.run.records import Answer, Fingerprint
 from libero_rig.spec import EpisodeKey, Settings
@@ -40,7 +40,7 @@ class WorkerAsker(Asker):
         return self.workers.cause_of(error)
 
     def known_in(self, run: RunFolder) -> dict[str, Answers]:
-        return Evidence(run).answers()
+        return PolicyEvidence(run).answers()
 
     def stated(self) -> Fingerprint:
         spec = self.policy.spec

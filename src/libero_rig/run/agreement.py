@@ -35,7 +35,9 @@ def difference(run: RunFolder, other: RunFolder, *, same_policy: bool = False) -
     declared that both hold one policy, so only the way that they were run is compared.
     """
     found = run.provenance.difference_from(other.provenance, "policy", "identity")
-    return found if found or same_policy else Evidence(run).difference_from(Evidence(other))
+    if found or same_policy:
+        return found
+    return PolicyEvidence(run).difference_from(PolicyEvidence(other))
 
 
 def question_of(episode: EpisodeKey | Row) -> Question | None:
@@ -46,7 +48,7 @@ def question_of(episode: EpisodeKey | Row) -> Question | None:
     return Question(episode.suite, episode.task, episode.start)
 
 
-class Evidence:
+class PolicyEvidence:
     """What a folder shows of its policy, since the user last overruled a refusal."""
 
     def __init__(
@@ -72,7 +74,7 @@ class Evidence:
         """Name a part of the policy's code, arguments, files or values that is another in `new`."""
         return next(filter(None, (_change(old, new) for old in self._distinct)), None)
 
-    def difference_from(self, other: "Evidence") -> str | None:
+    def difference_from(self, other: "PolicyEvidence") -> str | None:
         """Name what shows that the other's policy is not this one, if anything does."""
         if change := next(filter(None, map(self.change_in, other._distinct)), None):
             return change

@@ -24,7 +24,7 @@ from libero_rig.policies.fingerprint import (
     differ,
     repeats,
 )
-from libero_rig.run.agreement import OTHER_ANSWERS, Evidence
+from libero_rig.run.agreement import OTHER_ANSWERS, PolicyEvidence
 from libero_rig.run.folder import RunFolder
 from libero_rig.run.records import Answer, Fingerprint
 from libero_rig.spec import EpisodeKey
@@ -73,7 +73,7 @@ class ScriptAsker(Asker):
 
     def known_in(self, run: RunFolder) -> dict[str, Answers]:
         """A script reaches an episode only through all before it, so only its first are asked."""
-        evidence = Evidence(run, rows=[])
+        evidence = PolicyEvidence(run, rows=[])
         # Other files settle the matter without further launches.
         return {} if evidence.change_in(self.stated()) else evidence.answers()
 
