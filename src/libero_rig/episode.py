@@ -18,11 +18,11 @@ from libero_rig.faults.hooks import NoActionYet, acting, by_hook, through
 from libero_rig.faults.onset import Onsets, step_times_s
 from libero_rig.observation import Observation
 from libero_rig.render import CameraView, ImageSize, Renderer
+from libero_rig.sim.controller import SUBSTEP_HZ
 from libero_rig.sim.engine import use_collider
 from libero_rig.sim.goal import GoalChecker
 from libero_rig.sim.readings import read_arm
 from libero_rig.sim.rig import IDLE, NO_ERRORS, Rig
-from libero_rig.sim.stepping import SUBSTEP_HZ
 from libero_rig.spec import EpisodeSpec
 from libero_rig.suites import CAMERAS, NOMINAL_HZ
 from libero_rig.tasks.scene import load_scene

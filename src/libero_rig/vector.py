@@ -218,10 +218,7 @@ class RigVectorEnv(SyncVectorEnv):
             values = np.asarray(actions, float)
         except (TypeError, ValueError) as error:
             raise InputError(f"The actions aren't one array of numbers. {fix}") from error
-        is_shaped = values.ndim in (2, 3) and (len(values), values.shape[-1]) == (
-            count,
-            ACTION_SIZE,
-        )
-        if not (is_shaped and values.size):
+        is_shaped = values.ndim in (2, 3) and values.shape[-1] == ACTION_SIZE
+        if not (is_shaped and len(values) == count and values.size):
             raise InputError(f"Got actions of shape {values.shape}. {fix}")
         return values.reshape(count, -1, ACTION_SIZE)

@@ -9,7 +9,8 @@ import numpy as np
 from libero_rig._support.host import usable_cores
 from libero_rig._support.threads import Job, Threads, run_in_turn
 
-Draws = dict[str, Callable[[], np.ndarray]]
+# By key, a function that draws each of an observation's images.
+LazyImages = dict[str, Callable[[], np.ndarray]]
 # The caller's and one more, for the two cameras.
 THREADS = 2
 # While no core is idle, one batch in this many looks for one.
@@ -54,13 +55,13 @@ class ReadAhead:
     def __init__(self) -> None:
         self._earlier, self._latest = set[str](), set[str]()
 
-    def lazily(self, draws: Draws) -> Draws:
+    def lazily(self, draws: LazyImages) -> LazyImages:
         """Return functions that give what those of one observation do."""
         was_read, ready = set[str](), dict[str, np.ndarray]()
         return {key: partial(self._read, draws, was_read, ready, key) for key in draws}
 
     def _read(
-        self, draws: Draws, was_read: set[str], ready: dict[str, np.ndarray], key: str
+        self, draws: LazyImages, was_read: set[str], ready: dict[str, np.ndarray], key: str
     ) -> np.ndarray:
         if not was_read:
             expected = sorted(self._earlier & self._latest)

@@ -20,7 +20,7 @@ from libero_rig._support import spinning
 # A job that is a generator may be put aside at each `yield`, and go on in another thread.
 Job = Callable[[int], object]
 # By a job's index: the seconds that it last took, and the thread that ran it.
-History = dict[int, tuple[float, int]]
+LatestRuns = dict[int, tuple[float, int]]
 # A job's index, the parts of it that are left, and the seconds that it has taken so far.
 _Queued = tuple[int, Iterator[None], float]
 # How long a thread with a core of its own stays awake for the rest of a batch, or for the next.
@@ -38,7 +38,7 @@ class Threads:
 
     def __init__(self, count: int) -> None:
         self.count = count
-        self._history: History = {}
+        self._latest_runs: LatestRuns = {}
         self._core_shares = [1.0] * count
         self._start()
 
@@ -59,7 +59,7 @@ class Threads:
             self._start()
         # To spin on a shared core would hold up the very thread that is awaited.
         spin_ns = SPIN_NS if self.have_own_cores else 0
-        batch = _SharedJobs(job, count, self._history, self._core_shares, spin_ns)
+        batch = _SharedJobs(job, count, self._latest_runs, self._core_shares, spin_ns)
         helpers = self._helpers[: count - 1]
         try:
             spinning.hints.fill(spin_ns > 0)
@@ -92,14 +92,14 @@ class _SharedJobs:
     """Jobs, each queued for the thread that ran it last, whose cache still holds its data."""
 
     def __init__(
-        self, job: Job, count: int, history: History, core_shares: list[float], spin_ns: int
+        self, job: Job, count: int, latest_runs: LatestRuns, core_shares: list[float], spin_ns: int
     ) -> None:
-        self._history, self._core_shares = history, core_shares
+        self._latest_runs, self._core_shares = latest_runs, core_shares
         self.spin_ns, self.failures = spin_ns, list[BaseException]()
         self._queues = queues = [deque[_Queued]() for _ in core_shares]
-        latest = [(history.get(index, (0, index % len(queues))), index) for index in range(count)]
+        runs = [(latest_runs.get(index, (0, index % len(queues))), index) for index in range(count)]
         # The longest go first, so that the threads finish close together.
-        for (_, thread), index in sorted(latest):
+        for (_, thread), index in sorted(runs):
             queues[thread].append((index, _parts(job, index), 0.0))
         self._began = time.perf_counter()
 
@@ -113,7 +113,7 @@ class _SharedJobs:
                 is_done = next(parts, True)
                 seconds += time.perf_counter() - began
                 if is_done:
-                    self._history[index] = seconds, thread
+                    self._latest_runs[index] = seconds, thread
                 else:
                     queues[0].appendleft((index, parts, seconds))
         except BaseException as error:

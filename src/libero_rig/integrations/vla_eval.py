@@ -51,7 +51,7 @@ class RigBenchmark(StepBenchmark):
         super().__init__()
         tasks = suite_named(suite).tasks if tasks is None else tasks
         if not tasks:
-            raise InputError("The list of tasks is empty. Leave it out to run all ten.")
+            raise InputError("The list of tasks is empty. Leave it out to run them all.")
         self._manifest = Manifest(load_ladders(ladders))
         self._keys = [EpisodeKey(suite, task, axis, level, 0) for task in tasks]
         self._settings = Settings(absolute_action, max_seconds, renderer=renderer)

@@ -9,8 +9,8 @@ from libero_rig.effect import require_effect
 from libero_rig.episode import Episode
 from libero_rig.faults import Fault
 from libero_rig.learning.demos import Demo, DemoStep, flat_state, replay, take_all
+from libero_rig.sim.controller import SUBSTEP_HZ
 from libero_rig.sim.rig import IDLE
-from libero_rig.sim.stepping import SUBSTEP_HZ
 from libero_rig.spec import EpisodeSpec
 
 # What a fault may override to change how the arm and the objects move.

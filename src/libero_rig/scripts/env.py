@@ -14,10 +14,9 @@ from libero_rig.faults.control import ControlRate
 from libero_rig.manifest import Manifest
 from libero_rig.scripts.clock import SensorClock
 from libero_rig.scripts.options import EnvOptions, Unsupported
-from libero_rig.sim.controller import JOINTS
+from libero_rig.sim.controller import JOINTS, SUBSTEP_HZ
 from libero_rig.sim.placement import Placer
 from libero_rig.sim.rig import IDLE, Rig
-from libero_rig.sim.stepping import SUBSTEP_HZ
 from libero_rig.spec import EpisodeKey, EpisodeSpec, Settings
 from libero_rig.suites import NOMINAL, NOMINAL_HZ, TaskId
 from libero_rig.tasks.scene import load_scene
@@ -165,7 +164,7 @@ class ScriptEnv:
         if not self._begin_at(state, is_initial=True):
             buffers.memory["grip"] = grip
             # Stock draws a stove's flame only once it has stepped or loaded a state.
-            self.episode.burner_lit = False
+            self.episode.burner_lit = 0
 
     def _begin_at(self, state: np.ndarray, is_initial: bool) -> bool:
         """Begin an episode at a state, and return whether a fault needed it settled first."""

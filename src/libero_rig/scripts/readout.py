@@ -1,13 +1,13 @@
 """Turns an episode into what stock's environment shows: its observation, and its `sim`."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from libero_rig._support.read_ahead import ReadAhead
+from libero_rig._support.read_ahead import LazyImages, ReadAhead
 from libero_rig.camera_observations import FROM_OPENCV, nominal_extrinsics
 from libero_rig.capture import Capture
 from libero_rig.errors import require_name
@@ -17,7 +17,6 @@ from libero_rig.scripts.objects import OBJECT_KEYS, ROW_SIZE, read_objects
 from libero_rig.scripts.options import image_size
 from libero_rig.sim.readings import read_arm
 
-Images = dict[str, Callable[[], np.ndarray]]
 ARM_KEYS = tuple(
     f"robot0_{name}"
     for name in (
@@ -86,7 +85,7 @@ class Readout:
             "options": self._env.options,
         }
 
-    def observe(self) -> tuple[bytes, Images]:
+    def observe(self) -> tuple[bytes, LazyImages]:
         """Return the floats of an observation and of the controller's pose, and its lazy images."""
         arm, rig = read_arm(self._env.episode.sense()[0]), self._env.rig
         hand = arm["robot0_eef_pos"], arm["robot0_eef_quat"]
@@ -120,8 +119,8 @@ class Readout:
         poses = poses @ FROM_OPENCV
         return poses[:, :3, 3] if field == "cam_xpos" else poses[:, :3, :3].reshape(-1, 9)
 
-    def _images(self) -> Images:
-        images: Images = {}
+    def _images(self) -> LazyImages:
+        images: LazyImages = {}
         for name, size, has_depth, segmentations in self._cameras:
             capture = self._env.episode.capture(name, size, self._renderers.get(name))
             images[f"{name}_image"] = capture.image

@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from libero_rig._support.physics import mujoco
+from libero_rig._support.read_ahead import LazyImages
 from libero_rig.episode import ACTION_SIZE, as_action
 from libero_rig.errors import InputError, require_name
 from libero_rig.scripts import channel, requests
 from libero_rig.scripts.env import ScriptEnv
 from libero_rig.scripts.options import EnvOptions, Unsupported
 from libero_rig.scripts.package import add_suite, ensure_package
-from libero_rig.scripts.readout import Images, Readout
+from libero_rig.scripts.readout import Readout
 from libero_rig.suites import KNOWN_SUITES
 from libero_rig.tasks.bddl import libero_task_of, load_bddl
 
@@ -39,7 +40,7 @@ class Responder:
     def __init__(self, make_env: "MakeEnv") -> None:
         self._make_env = make_env
         self._envs: dict[int, tuple[ScriptEnv, Readout]] = {}
-        self._images: dict[int, Images] = {}
+        self._images: dict[int, LazyImages] = {}
 
     def answer(self, number: int, request: requests.Request, values: bytes) -> Answer:
         """Carry out a request, or raise `RigError`."""

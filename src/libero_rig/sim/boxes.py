@@ -122,11 +122,8 @@ def _seen_from(engine: Engine, body: int, pos: np.ndarray, mat: np.ndarray) -> P
 @inline_kernel
 def _corners(shapes: Shapes, geom: int, axes: la.Matrix) -> tuple[la.Triple, la.Triple]:
     """Return how far a geom with these axes reaches from its origin, downward and upward."""
-    kind, half, centre = (
-        shapes.geom_type[geom],
-        la.triple(shapes.geom_size[geom], 0),
-        (0.0, 0.0, 0.0),
-    )
+    kind = shapes.geom_type[geom]
+    half, centre = la.triple(shapes.geom_size[geom], 0), (0.0, 0.0, 0.0)
     if kind == MESH:
         return _mesh_corners(shapes, shapes.geom_dataid[geom], axes)
     if kind == PLANE:

@@ -11,7 +11,6 @@ from libero_rig.sim import algebra as la
 from libero_rig.sim import controller, drivetrain, narrowing, proximity, resting
 from libero_rig.sim import engine as mj
 from libero_rig.sim.controller import JOINTS
-from libero_rig.sim.controller import SUBSTEP_HZ as SUBSTEP_HZ
 from libero_rig.sim.engine import Engine, has_warned
 
 # A smaller change from one substep to the next gains the solver less than its tolerance.

@@ -65,10 +65,8 @@ class Model(Partial):
 
     def _address(self, field: str, name: str) -> Any:
         joint = self.joint_name2id(name)
-        first, width = (
-            getattr(self, ADDRESSES[field])[joint],
-            WIDTHS[field].get(self.jnt_type[joint]),
-        )
+        first = getattr(self, ADDRESSES[field])[joint]
+        width = WIDTHS[field].get(self.jnt_type[joint])
         return (first, first + width) if width else first
 
 
