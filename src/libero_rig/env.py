@@ -1,6 +1,6 @@
 """The Gymnasium environment."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,7 @@ from libero_rig.environment.draws import Draws, Suites, Tasks, tasks_named
 from libero_rig.environment.object_poses import most_objects, observe_objects
 from libero_rig.environment.spaces import action_space, observation_space
 from libero_rig.episode import Episode, as_action
-from libero_rig.errors import InputError, require_name
+from libero_rig.errors import InputError, require_name, require_type
 from libero_rig.failures.monitor import Monitor
 from libero_rig.faults import load_ladders
 from libero_rig.faults.rigfile import RigSource, as_plain, load_rig
@@ -34,6 +34,8 @@ from libero_rig.tasks.bddl import load_bddl
 from libero_rig.tasks.scene import load_scene
 
 REWARDS = ("success", "progress")
+# Text or a list would pass for True, as in absolute="no" or cameras=["agentview"].
+SWITCHES = ("fresh", "object_poses", "witness", "cameras", "absolute")
 
 # The reward, `terminated`, `truncated` and `info`; and then the same after an observation.
 Outcome = tuple[float, bool, bool, dict[str, Any]]
@@ -100,6 +102,7 @@ def make(
         raise InputError("Name the task by a `suite` or by a `bddl` file, and by only one of them.")
     suite, task = as_plain([suite, list(task) if isinstance(task, range) else task])
     arguments = dict(locals(), rig=as_plain(rig))
+    require_type((int, np.bool_), "True or False", **{name: arguments[name] for name in SWITCHES})
     of_cameras = ("image_size", "depth", "segmentation", "camera_matrices", "renderer")
     settings = Settings(
         absolute, max_seconds, **{name: arguments[name] for name in of_cameras}, collider=collider
@@ -125,9 +128,6 @@ class Training:
 
     def __post_init__(self) -> None:
         require_name("reward", self.reward, REWARDS)
-        for name in ("fresh", "object_poses", "witness"):
-            if not isinstance(value := getattr(self, name), bool | np.bool_):
-                raise InputError(f"`{name}` can't be {value!r:.80}. Give True or False.")
 
 
 class RigEnv(gymnasium.Env[dict[str, Any], np.ndarray]):
@@ -209,7 +209,8 @@ class RigEnv(gymnasium.Env[dict[str, Any], np.ndarray]):
         self, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> dict[str, Any]:
         """Do what `reset` does, and return only its `info`."""
-        super().reset(seed=seed)
+        require_type(Mapping, "a dict", options=options)
+        super().reset(seed=int(seed) if isinstance(seed, np.integer) else seed)
         training = self._training
         spec, start = self.draws.draw(
             self.np_random, options or {}, training.fresh, seed is not None

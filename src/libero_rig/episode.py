@@ -273,7 +273,7 @@ def as_action(action: ArrayLike) -> np.ndarray:
     expected = "An action is 7 numbers: translation (3), rotation vector (3), gripper (1)."
     try:
         values = np.array(action, dtype=float)
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, OverflowError) as error:
         raise InputError(f"Got a {type(action).__name__} that isn't numbers. {expected}") from error
     if values.shape != (ACTION_SIZE,):
         raise InputError(f"Got an action of shape {values.shape}. {expected}")

@@ -1,6 +1,6 @@
 """The Gymnasium vector environment, which steps and draws on all cores."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from numbers import Integral
 from typing import Any
@@ -18,7 +18,7 @@ from libero_rig.camera_observations import camera_keys
 from libero_rig.env import RigEnv, make
 from libero_rig.environment.draws import Suites, Tasks
 from libero_rig.episode import ACTION_SIZE
-from libero_rig.errors import InputError, require_count, require_name
+from libero_rig.errors import InputError, require_count, require_name, require_type
 from libero_rig.sim.readings import read_arm
 from libero_rig.sim.stepping import SAMPLE
 
@@ -96,6 +96,7 @@ class RigVectorEnv(SyncVectorEnv):
 
         Environment `i` is seeded with `seed + i`, or with `seed[i]`. Each gets the other options.
         """
+        require_type(Mapping, "a dict", options=options)
         seeds, options = self._seeds(seed), dict(options or {})
         is_chosen = self._checked_mask(options.pop("reset_mask", np.ones(self.num_envs, bool)))
 
@@ -199,7 +200,7 @@ class RigVectorEnv(SyncVectorEnv):
             raise InputError(
                 f"`seed` can't be {seed!r:.80}. Give a whole number, or a list of {self.num_envs}."
             )
-        return [int(own) if isinstance(own, Integral) else own for own in seed]
+        return list(seed)
 
     def _checked_mask(self, mask: Any) -> np.ndarray:
         mask = np.asarray(mask)

@@ -122,6 +122,8 @@ def test_a_copy_goes_on_alone_and_a_wrapper_counts_episodes():
         ({"task": [0, 10]}, "no task 10"),
         ({"reward": "dense"}, "Choose from: success, progress"),
         ({"fresh": "no"}, "True or False"),
+        ({"absolute": "no"}, "True or False"),
+        ({"cameras": ["agentview"]}, "True or False"),
         ({"witness": True, "absolute": True}, "Leave out `absolute`"),
     ],
 )
@@ -138,13 +140,15 @@ def test_bad_calls_get_one_line_and_move_nothing():
     ):
         with pytest.raises(gymnasium.error.ResetNeeded):
             early()
-    envs.reset(seed=np.int64(0))
+    envs.reset(seed=np.arange(2)), envs.reset(seed=np.int64(0))
     for bad in (actions(), actions(3), actions(2, 0), actions(2)[:, :6], [[0] * 7, [0]], None):
         with pytest.raises(InputError, match=r"shape \(2, 7\) or \(2, steps, 7\)"):
             envs.step(bad)
-    for bad in ({"seed": [1]}, {"options": {"reset_mask": [0, 1]}}, {"options": {"start": 50}}):
+    with pytest.raises(InputError):
+        envs.reset(seed=[1])
+    for bad in ({"reset_mask": [0, 1]}, {"start": 50}, {"settle": "no"}, ["start"]):
         with pytest.raises(InputError):
-            envs.reset(**bad)
+            envs.reset(options=bad)
     assert [episode.steps for episode in envs.get_attr("episode")] == [0, 0]
     envs.step(actions(2, 3))
     with pytest.raises(gymnasium.error.ResetNeeded, match="autoreset is disabled"):

@@ -52,7 +52,11 @@ extending.register_model(_PinnedTuple)(extending.models.TupleModel)
 
 @extending.unbox(_PinnedTuple)
 def _unbox(kind: _PinnedTuple, pinned: Any, unboxing: Any) -> extending.NativeValue:
-    """Emit code that converts the tuple at the first call, and loads the result at later ones."""
+    """Emit code that converts the tuple at the first call, and loads the result at later ones.
+
+    That is safe only because our kernels count no references: a converted array is bare addresses,
+    with nothing to release, and stays valid while `_Pinned` holds the tuple.
+    """
     python, builder, context = unboxing.pyapi, unboxing.builder, unboxing.context
     struct = context.get_value_type(kind)
 

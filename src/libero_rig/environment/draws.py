@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from libero_rig.effect import require_effect
 from libero_rig.environment.spaces import MAX_VALUE
-from libero_rig.errors import InputError, require_index, require_name
+from libero_rig.errors import InputError, require_index, require_name, require_type
 from libero_rig.faults import Fault
 from libero_rig.faults.rigfile import RigFile
 from libero_rig.manifest import Manifest
@@ -124,7 +124,8 @@ def _changed_by(
     for name, pose in given.items():
         require_name("fixture", name, spec.fixtures)
         fixtures[name] = _checked(f"pose of {name} (position, w-x-y-z quaternion)", pose, 7)
-    settle_steps = spec.settings.settle_steps if options.get("settle", True) else 0
+    require_type((int, np.bool_), "True or False", settle=(settles := options.get("settle", True)))
+    settle_steps = spec.settings.settle_steps if settles else 0
     settings = replace(spec.settings, settle_steps=settle_steps)
     state = spec.state if state is None else state
     return replace(spec, fixtures=fixtures, settings=settings, state=state)

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 GENERATOR_WORDS = 624
 
 
-class Answer(NamedTuple):
+class Response(NamedTuple):
     """What a reply is to hold: rarer fields, float64 values, and images for shared memory."""
 
     fields: dict[str, Any]
@@ -42,18 +42,18 @@ class Responder:
         self._envs: dict[int, tuple[ScriptEnv, Readout]] = {}
         self._images: dict[int, LazyImages] = {}
 
-    def answer(self, number: int, request: requests.Request, values: bytes) -> Answer:
+    def answer(self, number: int, request: requests.Request, values: bytes) -> Response:
         """Carry out a request, or raise `RigError`."""
         match request:
             case requests.EnvRequest():
                 return self._answer_of_env(number, request, np.frombuffer(values))
             case requests.Draw(observation, key):
-                return Answer({}, b"", [self._draw(observation, key)])
+                return Response({}, b"", [self._draw(observation, key)])
             case requests.Open():
                 return self._open(number, request, _generator(np.frombuffer(values)))
             case requests.Supply(suite):
                 add_suite(ensure_package(), require_name("suite", suite, KNOWN_SUITES))
-        return Answer({})
+        return Response({})
 
     def release(self, numbers: list[int]) -> None:
         """Forget these observations, and close these environments."""
@@ -81,7 +81,7 @@ class Responder:
             raise InputError(f"There is no image {key!r} of observation {observation}.")
         return draw()
 
-    def _open(self, number: int, request: requests.Open, random: np.random.RandomState) -> Answer:
+    def _open(self, number: int, request: requests.Open, random: np.random.RandomState) -> Response:
         options = EnvOptions.of(request.arguments)
         task = libero_task_of(request.bddl_file) or load_bddl(request.bddl_file)
         env = self._make_env(task, options)
@@ -99,7 +99,7 @@ class Responder:
 
     def _answer_of_env(
         self, number: int, request: requests.EnvRequest, values: np.ndarray
-    ) -> Answer:
+    ) -> Response:
         if request.env not in self._envs:
             raise InputError("This environment is closed. Open a new one.")
         (env, readout), random = self._envs[request.env], None
@@ -124,11 +124,11 @@ class Responder:
                 env.forward()
                 return _outcome(env)
             case requests.Render(_, camera, height, width, kind):
-                return Answer({}, images=[readout.render(camera, height, width, kind)])
+                return Response({}, images=[readout.render(camera, height, width, kind)])
             case requests.Read(_, owner, field):
                 array = readout.read(owner, field)
                 fields = {"shape": array.shape, "dtype": array.dtype.str}
-                return Answer(fields, array.astype(float).tobytes())
+                return Response(fields, array.astype(float).tobytes())
         return self._observed(number, env, readout, random)
 
     def _observed(
@@ -138,7 +138,7 @@ class Responder:
         readout: Readout,
         random: np.random.RandomState | None = None,
         draws: Sequence[str] = (),
-    ) -> Answer:
+    ) -> Response:
         values, self._images[number] = readout.observe()
         answer = _outcome(env, values, [self._draw(number, key) for key in draws])
         if random:
@@ -147,9 +147,9 @@ class Responder:
         return answer
 
 
-def _outcome(env: ScriptEnv, values: bytes = b"", images: Sequence[np.ndarray] = ()) -> Answer:
+def _outcome(env: ScriptEnv, values: bytes = b"", images: Sequence[np.ndarray] = ()) -> Response:
     seed, env.script_seed = env.script_seed, None
-    return Answer({} if seed is None else {"seed": seed}, values, images, env.success, env.done)
+    return Response({} if seed is None else {"seed": seed}, values, images, env.success, env.done)
 
 
 def _generator(values: np.ndarray) -> np.random.RandomState:

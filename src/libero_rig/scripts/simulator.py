@@ -27,7 +27,7 @@ from libero_rig.render.software.assets import assets_folder
 from libero_rig.scripts import channel, requests
 from libero_rig.scripts.objects import read_objects
 from libero_rig.scripts.options import Unsupported
-from libero_rig.scripts.responder import Answer, Responder
+from libero_rig.scripts.responder import Responder, Response
 from libero_rig.spec import EpisodeKey, Settings
 from libero_rig.suites import KNOWN_SUITES, NOMINAL
 from libero_rig.tasks.scene import scene_folder
@@ -135,7 +135,7 @@ class Simulator:
         self._send(number, answer)
         return True
 
-    def _send(self, number: int, answer: Answer) -> None:
+    def _send(self, number: int, answer: Response) -> None:
         fields, values, images, success, done = answer
         for slot, image in enumerate(images):
             self._shared.seek(slot * SLOT_BYTES)
@@ -176,10 +176,10 @@ def _parsed(message: bytes, is_truncated: bool) -> tuple[requests.Envelope, byte
         raise InputError(f"The request can't be used: {cause}.") from error
 
 
-def _refusal(error: Exception) -> Answer:
+def _refusal(error: Exception) -> Response:
     if isinstance(error, RigError | OSError):
         kinds = {Unsupported: "unsupported", InputError: "input"}
         kind = next((name for type_, name in kinds.items() if isinstance(error, type_)), "other")
-        return Answer({"error": one_line(error, 2000), "kind": kind})
+        return Response({"error": one_line(error, 2000), "kind": kind})
     # A plug-in's defect or ours, which only its traceback explains.
-    return Answer({"error": "".join(traceback.format_exception(error))[-8000:], "kind": "other"})
+    return Response({"error": "".join(traceback.format_exception(error))[-8000:], "kind": "other"})
