@@ -8,7 +8,6 @@ import typer
 
 import libero_rig
 from libero_rig.cli.app import app
-from libero_rig.execution.plan import Resources
 
 NAMES = {
     "libero_rig": "make evaluate RigError",
@@ -75,6 +74,4 @@ def test_a_command_takes_its_released_options(name):
 def test_a_function_takes_its_released_parameters(name):
     positional, keywords = (part.split() for part in PARAMETERS[name].split("*"))
     taken = list(inspect.signature(getattr(libero_rig, name)).parameters)
-    if "resources" in taken:
-        taken += inspect.signature(Resources).parameters
     assert taken[: len(positional)] == positional and set(keywords) <= set(taken)

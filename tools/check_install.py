@@ -31,7 +31,7 @@ THEIRS = (
     "! -name '*.pyc' | sort | xargs -d '\\n' cat | sha256sum"
 )
 OTHER_COMMANDS = """
-libero-rig replay runs/demo --twin --size 64 --out failure.mp4
+libero-rig replay runs/demo --twin --image-size 64 --out failure.mp4
 libero-rig verify runs/demo
 libero-rig exec --out runs/script --task 0 --starts 1 --axis camera_position --level 5 -- \\
     python ../build/project/tests/scoring/stock_script.py --trials 1 --max-steps {max_steps}
