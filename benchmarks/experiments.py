@@ -13,6 +13,7 @@ from libero_rig.analysis.phrases import points, signed, with_interval
 from libero_rig.execution.plan import Plan
 from libero_rig.manifest import Manifest, Selection
 from libero_rig.policies.resolve import resolve_policy
+from libero_rig.report.diagnostics import write_up
 from libero_rig.studies.diagnostics import Subject, diagnose
 from libero_rig.suites import SUITES
 
@@ -48,7 +49,7 @@ def chunks(out):
     for name, arguments in itertools.chain(*(arm.items() for arm in arms.values())):
         policy = resolve_policy("baseline", arguments=arguments)
         subject = Subject(policy, Selection(suites, levels=[4], starts=starts), Plan(out / name))
-        found = diagnose("control-rate", subject)
+        found = write_up(diagnose("control-rate", subject))
         table([name, *found.tables[0].columns[1:]], found.tables[0].rows)
         print(found.reading[0])
 
