@@ -56,6 +56,22 @@ def test_liberos_own_files_are_sent_through_a_replay(tmp_path):
         load_samples([tmp_path], CAMERAS)
 
 
+def test_a_file_that_was_saved_again_is_read_alike_or_refused(collected, tmp_path):
+    copy = shutil.copyfile(only_file(collected), tmp_path / "copy.hdf5")
+    with h5py.File(copy, "r+") as file:
+        file["data"].attrs["suite"] = np.bytes_(file["data"].attrs["suite"])
+    assert load_samples([copy], CAMERAS).card == load_samples([collected], CAMERAS).card
+    with h5py.File(copy, "r+") as file:
+        seen = file["data/demo_0/obs"]
+        seen["agentview_rgb"] = seen.pop("agentview_rgb")[()] / 255
+    with pytest.raises(InputError, match="agentview_rgb is float64"):
+        load_samples([copy], CAMERAS)
+    with h5py.File(copy, "r+") as file:
+        file.create_group("data/demo_9")
+    with pytest.raises(InputError, match="demo_9 has no actions"):
+        load_samples([copy], CAMERAS)
+
+
 def test_without_torch_the_extra_is_named(collected, tmp_path, monkeypatch):
     monkeypatch.setattr(importlib.util, "find_spec", lambda _: None)
     with pytest.raises(RigError, match=r"libero-rig\[train\]"):

@@ -56,7 +56,26 @@ def reading(path: Path) -> Iterator[h5py.Group]:
 
 def demo_names(data: h5py.Group) -> list[str]:
     """Return the names demo_0, demo_1 and so on, in that order."""
+    for name, member in data.items():
+        if not (isinstance(member, h5py.Group) and "actions" in member):
+            raise ValueError(f"data/{name} has no actions")
     return sorted(data, key=lambda name: (len(name), name))
+
+
+def text_attribute(group: h5py.Group, name: str) -> str:
+    """Return an attribute's text, which some writers store as bytes, or "" if it is absent."""
+    value = group.attrs.get(name, "")
+    return value.decode() if isinstance(value, bytes) else str(value)
+
+
+def require_frames(array: h5py.Dataset, count: int, side: int) -> h5py.Dataset:
+    """Return an array if it holds this many square RGB frames, in bytes."""
+    if (array.shape, array.dtype) != ((count, side, side, 3), np.uint8):
+        raise ValueError(
+            f"{array.name} is {array.dtype} of the shape {array.shape}, "
+            f"not uint8 of {(count, side, side, 3)}"
+        )
+    return array
 
 
 def rows_of(array: h5py.Dataset) -> int:

@@ -21,7 +21,9 @@ from libero_rig.learning.layout import (
     demo_names,
     numbers_of,
     reading,
+    require_frames,
     rows_of,
+    text_attribute,
 )
 from libero_rig.learning.redrawing import Recorded
 from libero_rig.render import IMAGE_SIZES
@@ -83,10 +85,9 @@ class StoredDemo(NamedTuple):
         has_idled = (states[row, 0] - states[0, 0]) * NOMINAL_HZ > REGENERATED_SETTLE_STEPS
         if spec.fixtures:
             frames = demo[f"obs/{FRAME_KEYS[SCENE_CAMERA]}"]
-            side = frames.shape[1]
-            is_whole = frames.shape == (len(states), side, side, 3) and side in IMAGE_SIZES
-            if not is_whole or frames.dtype != np.uint8:
-                raise ValueError(f"{frames.name} is not a square RGB frame for each state")
+            if frames.shape[1] not in IMAGE_SIZES:
+                raise ValueError(f"{frames.name} has frames of {frames.shape[1]:,} rows")
+            require_frames(frames, len(states), frames.shape[1])
             if (fixtures := fixtures_seen(spec, states[row], frames[row])) is None:
                 raise InputError(
                     f"{self.name} of {self.path} doesn't say where its furniture stood, and its "
@@ -107,7 +108,7 @@ def find_recordings(paths: Sequence[Path]) -> dict[TaskId, list[StoredDemo]]:
     found: dict[TaskId, list[StoredDemo]] = {}
     for path in demo_files(paths):
         with reading(path) as data:
-            stated = PurePosixPath(str(data.attrs.get("bddl_file_name", ""))).stem
+            stated = PurePosixPath(text_attribute(data, "bddl_file_name")).stem
             if not (task := tasks.get(stated) or tasks.get(path.stem.removesuffix("_demo"))):
                 raise InputError(
                     f"{path} is of none of LIBERO's {len(tasks)} tasks. Leave it out, or give it "

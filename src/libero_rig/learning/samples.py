@@ -17,7 +17,9 @@ from libero_rig.learning.layout import (
     demo_names,
     numbers_of,
     reading,
+    require_frames,
     rows_of,
+    text_attribute,
 )
 from libero_rig.policies.baseline import poses
 from libero_rig.policies.baseline.network import FRAME_PX, arm_features, downsample
@@ -108,10 +110,10 @@ def _summary(path: Path) -> _FileSummary | None:
                 f"{path} lacks the arm's velocities. "
                 "Pass it through `libero-rig collect --replay` first."
             )
-        frames = [demo["obs"][FRAME_KEYS[SCENE_CAMERA]] for demo in data.values()]
+        frames = [data[name]["obs"][FRAME_KEYS[SCENE_CAMERA]] for name in demo_names(data)]
         if not frames:
             return None
-        suite, every = str(data.attrs["suite"]), int(data.attrs["obs_every"])
+        suite, every = text_attribute(data, "suite"), int(data.attrs["obs_every"])
         if suite not in KNOWN_SUITES or every < 1:
             raise ValueError("its attribute suite or obs_every is wrong")
         problem = msgspec.json.decode(data.attrs["problem_info"], type=_Problem)
@@ -129,7 +131,7 @@ def _rows(
     if count != len(observed):
         raise ValueError(f"{demo.name} has {count:,} observations of {steps:,} steps")
     readings = {name: numbers_of(seen[key], count, size) for name, (key, size) in READINGS.items()}
-    frames = {c: numbers_of(seen[FRAME_KEYS[c]], count, side, side, 3) for c in card.cameras}
+    frames = {c: require_frames(seen[FRAME_KEYS[c]], count, side)[()] for c in card.cameras}
     actions = numbers_of(demo["intended_actions"], steps, ACTION_SIZE)
     states = numbers_of(demo["robot_states"], steps, ROBOT_STATE_SIZE)
     motions, grips = actions[:, :-1], np.sign(actions[:, -1]).astype(int)
