@@ -112,6 +112,11 @@ def instruction_in(text: str) -> str:
     return " ".join(_sections(text)[":language"])
 
 
+def regions_in(path: Path) -> list[Any]:
+    """Return a file's regions, each as the nested lists of its words."""
+    return _sections(_read(path)).get(":regions", [])
+
+
 def _checked(suite: str, text: str) -> str:
     named = FILE_SUITE.fullmatch(suite)
     if not named or named["digest"] != digest_of(text) or len(text) > 3 * MAX_TEXT_LENGTH:
@@ -165,9 +170,9 @@ def _sections(text: str) -> dict[str, list[Any]]:
             sections = {str(part[0]): part[1:] for part in reversed(parts)}
         case _:
             raise InputError("It is not one (define (problem ...) ...). Name a BDDL file.")
-    for name in ("problem", ":language", ":goal"):
+    for name in ("problem", ":language", ":init", ":goal"):
         if not sections.get(name):
             raise InputError(f"It has no ({name} ...). Add one, as in LIBERO's own files.")
-        if name != ":goal" and not all(isinstance(word, str) for word in sections[name]):
+        if name in ("problem", ":language") and any(isinstance(w, list) for w in sections[name]):
             raise InputError(f"Its ({name} ...) holds parentheses. Give plain words.")
     return sections
