@@ -222,8 +222,7 @@ class Episode:
                 fault.on_step(self.rig, now)
         if faults := self._hooks["on_action"]:
             try:
-                # A copy, since the kernel would be compiled again for a read-only array.
-                action = through(faults, "on_action", self._sent, action, now).copy()
+                action = through(faults, "on_action", self._sent, action, now)
             except NoActionYet:
                 action, absolute = IDLE, False
         substeps = self._substeps_by(self.steps) - self._substeps_by(self.steps - 1)

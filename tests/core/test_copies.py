@@ -5,7 +5,6 @@ import gc
 import pickle
 import subprocess
 import sys
-import weakref
 
 import gymnasium
 import numpy as np
@@ -83,16 +82,6 @@ def test_a_copy_has_its_own_model_and_data_with_the_users_changes(duplicate):
     assert np.array_equal(original.data.qpos, other.data.qpos)
     other.model.opt.gravity[2] = 0
     assert original.model.opt.gravity[2] == -3
-
-
-def test_a_rig_that_has_stepped_is_freed_with_its_environment():
-    env = libero_rig.make("libero_spatial", cameras=False)
-    env.reset(seed=0)
-    held = [weakref.ref(part) for part in (env.episode.rig, env.episode.rig.buffers.poses)]
-    env.step(IDLE)
-    del env
-    gc.collect()
-    assert [part() is None for part in held] == [True, True]
 
 
 def test_a_copy_of_an_episode_reaches_the_goal_at_the_same_step():

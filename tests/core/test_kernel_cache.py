@@ -48,7 +48,6 @@ def test_the_users_numba_settings_neither_reach_a_kernel_nor_change(root, monkey
     [
         ("sim/algebra.py", {"advance", "rasterise", "shade"}),
         ("sim/controller.py", {"advance"}),
-        ("_support/pinned.py", {"advance"}),
         ("render/software/lanes.py", {"rasterise", "shade"}),
         ("render/software/texturing.py", {"shade"}),
         ("sim/rig.py", set()),

@@ -131,3 +131,18 @@ def test_the_gripper_ramps_over_200_substeps_and_heeds_only_the_sign(rig):
     assert opening_m(0, 20) == pytest.approx(0.06)
     assert opening_m(9, 170) == pytest.approx(0)
     assert opening_m(-0.5, 25) == pytest.approx(0.01)
+
+
+def test_the_loops_settings_may_be_numbers_and_arrays_of_any_type():
+    turn, ends = np.array([[0, -1, 0], [1, 0, 0], [0, 0, 1]]), []
+    for command_map, offsets_rad, friction in (
+        (turn.astype(float), np.full(7, 0.25), 2.0),
+        (np.asfortranarray(turn), np.full(14, 0.25, np.float32)[::2], 2),
+    ):
+        episode = episode_of("libero_goal", 0)
+        rig = episode.rig
+        rig.loop.command_map, rig.loop.encoder_offsets_rad = command_map, offsets_rad
+        rig.fingertip_friction = friction
+        episode.step([1, 0, 0, 0, 0.5, 0, 1])
+        ends.append(episode.checkpoint())
+    np.testing.assert_array_equal(*ends)

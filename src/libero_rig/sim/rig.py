@@ -71,7 +71,6 @@ class Rig:
             is_fingertip=np.zeros(model.ngeom, bool),
             last_ctrl=np.zeros(model.nu),
         )
-        self._pinned = self.buffers.pinned()
         self.buffers.is_fingertip[[model.geom(name).id for name in PADS + FINGERS]] = True
         arm = self.buffers.arm[0]
         arm["grip_site"] = model.site(GRIP_SITE).id
@@ -81,14 +80,13 @@ class Rig:
 
     def __getstate__(self) -> dict[str, Any]:
         views = dict.fromkeys(("engine", "rest", "narrowed", "near"))
-        return vars(self) | {"buffers": self.buffers._asdict() | views, "_pinned": None}
+        return vars(self) | {"buffers": self.buffers._asdict() | views}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         # Copied, because Ray unpickles arrays as read-only.
         self.loop, parts = copy.deepcopy((state["loop"], state["buffers"]))
         self.buffers = StepBuffers(**parts | self._views())
-        self._pinned = self.buffers.pinned()
 
     def _views(self) -> dict[str, Any]:
         """Return the buffers that belong to this model and data alone, and outlive no step."""
@@ -195,9 +193,12 @@ class Rig:
         self, action: np.ndarray, *, absolute: bool, substeps: int, errors: np.ndarray = NO_ERRORS
     ) -> bool:
         """Run one command, and return False if the simulation diverged."""
-        loop = self.loop
-        command = action, absolute, substeps, loop.command_map
-        mechanism = float(loop.stroke_s), loop.encoder_offsets_rad, float(loop.backlash_rad)
+        # The kernel doesn't check its arguments' types, and a user's fault may have set these.
+        loop, friction = self.loop, float(self.fingertip_friction)
+        command_map = np.ascontiguousarray(loop.command_map, float).reshape(3, 3)
+        offsets_rad = np.ascontiguousarray(loop.encoder_offsets_rad, float).reshape(JOINTS)
+        command = np.ascontiguousarray(action, float), bool(absolute), substeps, command_map
+        mechanism = float(loop.stroke_s), offsets_rad, float(loop.backlash_rad)
         # A callback must find the whole scene in every substep.
-        friction, shortcuts = self.fingertip_friction, (not engine.has_callbacks(), self.narrows)
-        return advance(self._pinned, *command, errors, friction, *mechanism, *shortcuts)
+        shortcuts = not engine.has_callbacks(), self.narrows
+        return advance(self.buffers, *command, errors, friction, *mechanism, *shortcuts)

@@ -4,8 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from libero_rig._support.compiled import inline_kernel, kernel
-from libero_rig._support.pinned import pin
+from libero_rig._support.compiled import inline_kernel, unchecked_kernel
 from libero_rig._support.spinning import await_python, leave_python
 from libero_rig.sim import algebra as la
 from libero_rig.sim import controller, drivetrain, narrowing, proximity, resting
@@ -47,12 +46,8 @@ class StepBuffers(NamedTuple):
     near: proximity.Proximity
     last_ctrl: np.ndarray
 
-    def pinned(self) -> "StepBuffers":
-        """Return these buffers in the form that `advance` takes soonest."""
-        return pin(self)
 
-
-@kernel
+@unchecked_kernel
 def advance(
     buffers: StepBuffers,
     action: np.ndarray,
