@@ -9,6 +9,8 @@ import typer
 
 import libero_rig
 from libero_rig.cli.app import app
+from libero_rig.report.failure_rows import REPLAYS
+from libero_rig.studies.tolerance import EPISODES_PER_TASK
 from tests.command_line import command
 
 # Python's names carry their unit, and a dict has a plural name.
@@ -16,11 +18,23 @@ RENAMED = {"arg": "arguments", "wait": "wait_s", "timeout": "timeout_s"}
 ONE_EPISODE = {"suite": "libero_goal", "task": 0, "starts": 1, "max_seconds": 0.1, "workers": 1}
 
 
-def test_evaluate_takes_the_options_of_run_under_their_names():
-    options = typer.main.get_command(app).commands["run"].params
-    names = {option.opts[0].removeprefix("--").replace("-", "_") for option in options}
+def options_of(name):
+    options = typer.main.get_command(app).commands[name].params
+    return {option.opts[0].removeprefix("--").replace("-", "_"): option for option in options}
+
+
+def test_evaluate_takes_the_options_of_run_with_their_names_and_defaults():
+    options = {RENAMED.get(name, name): option for name, option in options_of("run").items()}
     taken = inspect.signature(libero_rig.evaluate).parameters
-    assert {RENAMED.get(name, name) for name in names} == set(taken)
+    assert set(options) == set(taken)
+    assert all(o.required or o.default == taken[name].default for name, o in options.items())
+
+
+def test_the_defaults_that_help_repeats_to_stay_quick_are_the_librarys():
+    assert options_of("tolerance")["per_task"].default == EPISODES_PER_TASK
+    assert options_of("report")["max_replays"].help.endswith(f"[default: {REPLAYS}]")
+    method = {name: options_of("report")[name].default for name in ("interval", "blocks", "seed")}
+    assert libero_rig.Method(**method) == libero_rig.Method()
 
 
 @pytest.mark.parametrize(

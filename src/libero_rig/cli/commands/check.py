@@ -109,7 +109,8 @@ def _show_replies(probes: list["Probe"], *, absolute: bool) -> None:
             )
         show(
             f"{probe.where} on {probe.suite}: {len(probe.chunks)} valid replies of "
-            f"{probe.chunk_steps:g} steps, in {probe.query_s * 1000:,.1f} ms each.",
+            f"{probe.chunk_steps:g} step{'s' * (probe.chunk_steps != 1)}, "
+            f"in {probe.query_s * 1000:,.1f} ms each.",
             f"  First action ({'absolute' if absolute else 'delta'}): {_numbers(actions[0])}",
             *(f"  Warning: {s}" for s in symptoms([actions], absolute=absolute, whole=False)),
         )
