@@ -214,7 +214,7 @@ PROGRAMS = {
     "results.success_rate": lambda printed, **_: printed.startswith("0.0\n"),
     "analysis.analyze": lambda analysis, panel, **_: len(analysis.rank_axes(panel)) > 0,
     "TaskRates.from_counts": lambda value, **_: value.value == pytest.approx(0.97),
-    'axis="camera_position", starts=2': lambda results, **_: (
-        len(results.rows) == 12 and results.success_rate() == 0
+    'axis="camera_position", starts=2': lambda printed, **_: (
+        "12 episodes scored" in printed and "fails even with no fault" in printed
     ),
 }
