@@ -162,6 +162,17 @@ def test_an_error_names_a_placeholder_that_was_not_filled_in(score):
     assert done.returncode == 1 and "{task_suite} was left as it is" in done.stderr
 
 
+def test_a_sample_tells_a_script_of_no_more_starts_than_it_takes(score):
+    told = []
+
+    def counting(script):
+        told.append(int(script.variables["LIBERO_RIG_STARTS"]))
+        usual(script, trials=told[-1])
+
+    done, rows = score(counting, starts=50, episodes=2)
+    assert done.returncode == 0 and told[-1] == 1 + max(row.start for row in rows) < 50
+
+
 def test_a_script_that_stops_early_leaves_episodes_missing(score):
     done, rows = score(partial(usual, trials=2), axis="base_pose")
     assert done.returncode == 1 and "without beginning task 0, start 2" in done.stderr
@@ -176,7 +187,7 @@ def test_a_crash_costs_only_its_episode(score):
     done, rows = score(partial(usual, before_step=crash))
     assert [row.outcome for row in rows] == ["failure", "error", "failure"]
     assert "status 1" in rows[1].cause and "AssertionError: a bug" in rows[1].cause
-    assert "Traceback" in Path(done.stderr.rpartition(" is in ")[2].strip(".\n")).read_text()
+    assert "Traceback" in Path(done.stderr.rpartition(" are in ")[2].strip(".\n")).read_text()
 
 
 def test_a_script_that_hangs_is_ended_and_launched_again(score, monkeypatch):

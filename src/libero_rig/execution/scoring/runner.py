@@ -4,6 +4,7 @@ import logging
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from queue import SimpleQueue
 
@@ -57,6 +58,9 @@ class ScriptRunner(BaseRunner):
     ) -> list[Row]:
         for key in {key.condition: key for key in episodes}.values():
             require_no_latency(spec_for(key).faults)
+        # A script resets for every start that it is told of, and a sample takes only the first few.
+        if selection and selection.rounds and episodes:
+            self._script = replace(self._script, starts=1 + max(key.start for key in episodes))
         return super().run(episodes, spec_for, selection, label)
 
     def _attempts(
