@@ -161,6 +161,7 @@ def with_column(name, *values, row=ROW):
      (with_column("max_steps", "nan"), [], "max_steps can't be"),
      (with_column("max_steps", '"1,000"'), [], "comma of the max_steps '1,000' is ambiguous"),
      (with_column("budget_s", "inf"), [], "budget_s can't be 'inf'"),
+     (with_column("manifest_version", "1e308"), [], "Give a whole number"),
      (HEADER + ROW + HEADER + ROW, [], "line 4: Duplicate"),
      (HEADER + ROW + HEADER.replace("start", "seed") + ROW, [], "no column 'start'")],
 )  # fmt: skip

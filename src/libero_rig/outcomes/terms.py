@@ -29,7 +29,8 @@ SCOPES = {
 EXPORT_MARKS = ("ladders_digest", "manifest_digest", "policy_digest")
 # Stated of a term that some episodes can't tell, so that its usual value is not assumed.
 ANY = "any"
-NUMBERS = ("budget_s", "manifest_version", "seed", "privileged", "resampled", "steps", "max_steps")
+WHOLE_NUMBERS = ("manifest_version", "seed", "privileged")
+NUMBERS = (*WHOLE_NUMBERS, "budget_s", "resampled", "steps", "max_steps")
 _NAMES = {
     "ladders_digest": "ladders",
     "manifest_version": "manifest versions",
@@ -153,5 +154,7 @@ def plain(term: str, value: object) -> str:
             number = float(text.replace(",", "."))
         if not math.isfinite(number):
             raise InputError(f"A {term} can't be {value!r:.80}. Give a number.")
-        return f"{number:.0f}" if term == "seed" else f"{number:g}"
+        if term in WHOLE_NUMBERS and not (number.is_integer() and abs(number) < 2**63):
+            raise InputError(f"A {term} can't be {value!r:.80}. Give a whole number.")
+        return f"{number:.0f}" if term in WHOLE_NUMBERS else f"{number:g}"
     return text
