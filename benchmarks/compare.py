@@ -19,8 +19,7 @@ import numpy as np
 from benchmarks.timing import keep_to_one_core
 
 STEPS_A_TURN = 40
-IMAGES = "agentview_image", "robot0_eye_in_hand_image"
-# In a side's process: its environment and its latest observation.
+# In a side's process: its environment, its latest observation and the keys to read.
 playing = {}
 
 
@@ -29,13 +28,14 @@ def use_tree(tree):
     sys.path.insert(0, str(tree / "src"))
 
 
-def begin(suite, task, start, size):
+def begin(suite, task, start, size, images):
     import libero_rig
 
     env = libero_rig.make(suite, task, image_size=size)
     # Loads the kernels and the meshes.
     dict(env.reset(options={"start": start + 1})[0])
-    playing.update(env=env, observation=env.reset(options={"start": start})[0], steps=0)
+    playing.update(env=env, images=images)
+    playing.update(observation=env.reset(options={"start": start})[0], steps=0)
 
 
 def take_turn(actions, read_every):
@@ -44,7 +44,7 @@ def take_turn(actions, read_every):
     for action in actions:
         began = time.process_time()
         if read_every and playing["steps"] % read_every == 0:
-            [playing["observation"][image] for image in IMAGES]
+            [playing["observation"][image] for image in playing["images"]]
         drawn = time.process_time()
         playing["observation"] = playing["env"].step(action)[0]
         frames_s, steps_s = frames_s + drawn - began, steps_s + time.process_time() - drawn
@@ -67,8 +67,7 @@ def time_episode(sides, episode, actions, read_every):
 def main():
     keep_to_one_core()
     # Not at the top, where each side's process would import this checkout's package too.
-    from benchmarks.speed import QUERY_EVERY, SIZE, workload
-    from libero_rig.suites import SUITES, Suite
+    from benchmarks.speed import IMAGES, QUERY_EVERY, SIZE, episodes_of
 
     rows = {
         "step": ("Step, no cameras", 0),
@@ -86,14 +85,13 @@ def main():
         parser.error(f"{arguments.other} has no src/libero_rig.")
     trees = Path(__file__).parents[1], arguments.other.absolute()
     spawn = multiprocessing.get_context("spawn")
-    sides = [ProcessPoolExecutor(1, spawn, use_tree, (tree,)) for tree in trees]
-    random, times_ms = np.random.default_rng(arguments.seed), {row: [] for row in arguments.rows}
-    for suite in SUITES:
-        for task in random.choice(Suite.tasks, arguments.tasks, replace=False).tolist():
-            start = int(random.integers(49))
-            episode, actions = (suite, task, start, arguments.size), workload(suite, task, start)
+    ours, theirs = (ProcessPoolExecutor(1, spawn, use_tree, (tree,)) for tree in trees)
+    times_ms = {row: [] for row in arguments.rows}
+    with ours, theirs:
+        for suite, task, start, actions in episodes_of(arguments.seed, arguments.tasks):
+            episode = suite, task, start, arguments.size, IMAGES
             for row, times in times_ms.items():
-                times.append(time_episode(sides, episode, actions, rows[row][1]))
+                times.append(time_episode((ours, theirs), episode, actions, rows[row][1]))
                 print(f"{suite} {task}, {row}: {times[-1][0]:.2f} ms to {times[-1][1]:.2f} ms")
     print("\n| | This checkout | The other | Ratio | Range over tasks |\n|---|---|---|---|---|")
     for row, times in times_ms.items():
