@@ -141,6 +141,7 @@ def test_a_drawn_moment_fills_its_range_moves_no_size_and_is_in_the_rigs_name():
         ({"camera_fov": {"percent": 5, "from_s": None}}, "from_s = 'None'"),
         ({"camera_fov": {"percent": 5, "from": 1}}, "Did you mean 'from_s'"),
         ({"camera_fov": {"from_s": 1}}, "has no size"),
+        ({"camera_fov": {"level": 2}}, "no level. Give it percent"),
         ({"camera_fov": 5}, "not a fault's table"),
         ({"encoder_bias": {"degrees": 1, "joints": [0] * 7}}, "joints"),
         ({"inference_latency": {"ms": 50}, "async_inference": {"ms": 50}}, "Keep one"),

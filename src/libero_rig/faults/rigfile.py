@@ -178,8 +178,13 @@ def _stated(fault: type[Fault], table: Mapping[str, Any]) -> StatedFault:
     kinds = {f.name: kinds[f.name] for f in dataclasses.fields(fault) if f.name not in TIMING}
     kinds |= dict.fromkeys([*fault.limits, *TIMING], float | Range)
     kinds |= {"sign": Literal["+", "-"]} if fault.signed else {}
+    if "level" in table and "level" not in kinds:
+        raise InputError(
+            f"[{axis}] takes a size, and no level. Give it {' or '.join(fault.limits)}: "
+            f"`libero-rig faults {axis}` lists those of each level."
+        )
     for key in table:
-        require_name(f"key or unit of {axis}", key, kinds)
+        require_name(f"key of {axis}", key, kinds)
     values = {key: _value(axis, key, table[key], kinds[key]) for key in kinds if key in table}
     sign = values.pop("sign", None)
     sizes = {key: _range(values.pop(key), sign) for key in fault.limits if key in values}

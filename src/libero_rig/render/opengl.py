@@ -44,6 +44,8 @@ class OpenGlRenderer:
             if self._uploaded is None or not self._uploaded.suits(view.scene, height, width):
                 if self._uploaded is not None:
                     self._uploaded.close()
+                    # In case the next scene can't be loaded.
+                    self._uploaded = None
                 self._uploaded = _UploadedScene(view.scene, max(height, width))
             self._uploaded.pose(view, height, width)
             return work(self._uploaded)
