@@ -55,7 +55,13 @@ def unchecked_kernel(function: Function) -> Function:
 def inline_kernel(function: Function) -> Function:
     """Compile a part of a kernel, which LLVM inlines into its caller. Python can't call it."""
     inlined = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return cast(Function, CPUDispatcher(function, targetoptions=_OPTIONS | inlined))
+    return cast(Function, _InlineKernel(function, targetoptions=_OPTIONS | inlined))
+
+
+class _InlineKernel(CPUDispatcher):
+    def get_call_template(self, args: Any, kws: Any) -> Any:
+        """Take a constant for its type, or Numba would compile once more for each of its values."""
+        return super().get_call_template(tuple(map(numba.types.unliteral, args)), kws)
 
 
 class _Kernel(CPUDispatcher):
