@@ -36,7 +36,7 @@ libero-rig verify runs/demo
 libero-rig exec --out runs/script --task 0 --starts 1 --axis camera_position --level 5 -- \\
     python ../build/project/tests/scoring/stock_script.py --trials 1 --max-steps {max_steps}
 """
-# Prints one digest of all that is observed under each axis, and under a rig of many faults.
+# Prints one digest of the state and the observation under each axis, and a rig of many faults.
 FIXED_EPISODES = """
 import hashlib, numpy, libero_rig
 from libero_rig.faults import load_ladders
@@ -48,8 +48,13 @@ for faults in [*conditions, {"rig": "../build/project/examples/rigs/low_cost.tom
     env.reset(options={"start": 0})
     for _ in range(40):
         observation, *_ = env.step([0.3, 0.4, -0.6, 0.1, 0, -0.1, 1])
+    digest.update(env.unwrapped.data.qpos.tobytes() + env.unwrapped.data.qvel.tobytes())
     for key in sorted(observation):
-        digest.update(numpy.asarray(observation[key]).tobytes())
+        values = numpy.asarray(observation[key])
+        # These pass through NumPy's BLAS, whose last bit depends on its release and the CPU.
+        if key.endswith("extrinsics") or faults.get("axis") == "proprio_noise" and values.ndim == 1:
+            values = values.round(12) + 0.0
+        digest.update(values.tobytes())
 print(digest.hexdigest()[:16])
 """
 
