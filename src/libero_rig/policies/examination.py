@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from libero_rig._support.computing import computing
 from libero_rig.episode import Episode
 from libero_rig.errors import InputError
 from libero_rig.manifest import Manifest
@@ -261,7 +262,8 @@ class Examiner:
         if question not in self._observations:
             suite, task, start = question
             spec = Manifest().spec(EpisodeKey(suite, task, NOMINAL, 0, start), self._settings)
-            self._observations[question] = dict(Episode(spec).observe())
+            with computing():
+                self._observations[question] = dict(Episode(spec).observe())
         # The policy may write on it.
         return copy.deepcopy(self._observations[question])
 
