@@ -85,7 +85,7 @@ def test_tolerance_tries_each_at_sizes_of_its_own_and_those_episodes_verify(
 
 def test_the_bare_command_lists_every_fault_with_its_units_and_levels():
     done, ladders = call(), load_ladders()
-    assert done.returncode == 0 and "Commands:" in done.stdout
+    assert done.returncode == 0 and "Evaluate a policy:" in done.stdout
     assert done.stdout.endswith(command("faults"))
     listed = " ".join(done.stdout.replace("±", "").split())
     for axis, kind in FAULTS.items():

@@ -81,7 +81,7 @@ def test_ranges_signs_and_directions(write):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("[wrist_camera]\ncm = 1", "unit of wrist_camera 'cm'.*mm"),
+        ("[wrist_camera]\ncm = 1", "key of wrist_camera 'cm'.*mm"),
         ("[control_rate]\nhz = '15 Hz'", "hz = '15 Hz'"),
         ("[control_rate]\nhz = 0", "hz = 0.*from 1 to 250"),
         ("[control_rate]\nhz = [10, 900]", "hz = 900"),

@@ -349,7 +349,7 @@ def test_the_command_says_what_it_reused_and_a_late_worker_must_hold_the_same_we
 
 
 def first_hand_x_m(start):
-    with contextlib.closing(make("libero_object", 0, cameras=())) as env:
+    with contextlib.closing(make("libero_object", 0, cameras=False)) as env:
         return env.reset(options={"start": start})[0]["robot0_eef_pos"][0]
 
 

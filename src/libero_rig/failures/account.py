@@ -1,6 +1,6 @@
 """What is stored of how an episode went. This needs neither MuJoCo nor Numba."""
 
-from typing import Literal, NamedTuple, get_args
+from typing import Annotated, Literal, NamedTuple, get_args
 
 import msgspec
 
@@ -26,9 +26,11 @@ UNKNOWN = "unknown"
 # The fields of `Details` that tell of something which can happen whatever the outcome.
 INCIDENTS = ("collision", "wrong_object", "toppled", "in_air")
 
+# A stored one past this is damaged, and would overflow the means.
+_Metres = Annotated[float, msgspec.Meta(ge=-1e6, le=1e6)]
 # In metres along the world's axes: away from the robot, to its left, and up. A release has no
 # height if the episode ended first, with the object still on its way down.
-Offset = tuple[float, float, float | None]
+Offset = tuple[_Metres, _Metres, _Metres | None]
 
 
 class Details(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
