@@ -37,12 +37,14 @@ def our_rates(every, steps, size):
     """Steps a second of `make`, and of `make_vec` with one and with eight, on the same episodes.
 
     One environment is timed on one thread, and then with a second to draw a camera, as `make` has.
+    Eight are timed on one thread too, which tells the cost of their taking turns in the cache.
     """
     options = {"rig": RIG, "cameras": bool(every), "image_size": size, "fresh": True}
     plain = [make(*TASK, **options) for _ in range(ENVS)]
     ones = {threads: [ours(1, every, size, threads) for _ in plain] for threads in (1, CORES)}
-    eight, clock = ours(ENVS, every, size), Clock()
-    eight.reset(seed=0)
+    eights, clock = [ours(ENVS, every, size, threads) for threads in (1, CORES)], Clock()
+    for eight in eights:
+        eight.reset(seed=0)
     for index in range(ENVS):
         for env in (plain[index], ones[1][index], ones[CORES][index]):
             env.reset(seed=index)
@@ -58,9 +60,10 @@ def our_rates(every, steps, size):
                 for index, envs in enumerate(each):
                     for call in calls:
                         envs.step(call[index : index + 1])
-        with clock("eight"):
-            for call in calls:
-                eight.step(call)
+        for number, eight in enumerate(eights):
+            with clock(f"eight {number}"):
+                for call in calls:
+                    eight.step(call)
     return [ENVS * steps / seconds for seconds in clock.values()]
 
 
@@ -139,12 +142,13 @@ def main():
     print_resets(size)
     rates = [our_rates(every, steps, size) for _, every, steps in LOADS]
     print(
-        "\n| Frames | `make` | One, on a core | One, on two | Eight | Stock "
-        f"| Eight over one on a core | Eight over stock |\n|---|{'--:|' * 7}"
+        "\n| Frames | `make` | One, on a core | One, on two | Eight, on a core | Eight | Stock "
+        f"| Over one on a core | Over eight on a core | Over stock |\n|---|{'--:|' * 9}"
     )
     for (name, *_), own, stock in zip(LOADS, rates, stock_rates(size), strict=True):
         cells = " | ".join(f"{rate:,.0f}" for rate in (*own, stock))
-        print(f"| {name} | {cells} | {own[-1] / own[1]:.2f}× | {own[-1] / stock:.0f}× |")
+        ratios = f"{own[-1] / own[1]:.2f}× | {own[-1] / own[-2]:.2f}× | {own[-1] / stock:.0f}×"
+        print(f"| {name} | {cells} | {ratios} |")
 
 
 if __name__ == "__main__":
