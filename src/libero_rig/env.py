@@ -20,7 +20,7 @@ from libero_rig.episode import Episode, as_action
 from libero_rig.errors import InputError, require_name, require_type
 from libero_rig.failures.monitor import Monitor
 from libero_rig.faults import load_ladders
-from libero_rig.faults.rigfile import RigSource, as_plain, load_rig
+from libero_rig.faults.rigfile import RigSource, as_toml_values, load_rig
 from libero_rig.manifest import Manifest
 from libero_rig.observation import Deferred
 from libero_rig.policies.scripted import Teacher
@@ -100,8 +100,8 @@ def make(
         suite, bddl = load_bddl(bddl)[0], None
     if bddl is not None or suite is None:
         raise InputError("Name the task by a `suite` or by a `bddl` file, and by only one of them.")
-    suite, task = as_plain([suite, list(task) if isinstance(task, range) else task])
-    arguments = dict(locals(), rig=as_plain(rig))
+    suite, task = as_toml_values([suite, list(task) if isinstance(task, range) else task])
+    arguments = dict(locals(), rig=as_toml_values(rig))
     require_type((int, np.bool_), "True or False", **{name: arguments[name] for name in SWITCHES})
     of_cameras = ("image_size", "depth", "segmentation", "camera_matrices", "renderer")
     settings = Settings(

@@ -78,3 +78,15 @@ def test_calls_that_are_made_together_share_a_batch(monkeypatch):
         sizes = [*pool.map(batcher, [1, 2]), first.result()]
         batcher.stop()
     assert sizes == [3, 3, 3]
+
+
+def test_a_batch_with_room_is_answered_however_short_its_wait(monkeypatch):
+    monkeypatch.setattr(batching, "GATHERING_SHARE", 1e-9)
+    batcher, answers = batching.Batcher(list, 3), []
+    threading.Thread(target=batcher.run, daemon=True).start()
+    calls = map(batcher, range(20_000))
+    caller = threading.Thread(target=answers.extend, args=[calls], daemon=True)
+    caller.start()
+    caller.join(60)
+    batcher.stop()
+    assert answers == list(range(20_000))

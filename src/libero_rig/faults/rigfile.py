@@ -136,7 +136,7 @@ def load_rig(source: RigSource) -> RigFile:
         tables, kinds = read_tables(path, example="hz = 15")
     else:
         path, hint = Path("rig"), 'Give a file, or a dict such as {"control_rate": {"hz": 15}}.'
-        if not isinstance(given := as_plain(source), dict):
+        if not isinstance(given := as_toml_values(source), dict):
             raise InputError(f"`rig` can't be a {type(source).__name__}. {hint}")
         tables, kinds = checked_tables(given, path, hint)
     with naming(path):
@@ -149,12 +149,12 @@ def load_rig(source: RigSource) -> RigFile:
     return RigFile(path.stem, faults)
 
 
-def as_plain(value: Any) -> Any:
+def as_toml_values(value: Any) -> Any:
     """Return a copy of a rig's dict with the types that TOML gives in place of NumPy's."""
     if isinstance(value, Mapping):
-        return {str(key): as_plain(member) for key, member in value.items()}
+        return {str(key): as_toml_values(member) for key, member in value.items()}
     if isinstance(value, list | tuple):
-        return [as_plain(member) for member in value]
+        return [as_toml_values(member) for member in value]
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     return value.tolist() if isinstance(value, np.ndarray | np.generic) else value

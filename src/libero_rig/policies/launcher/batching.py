@@ -21,7 +21,8 @@ class Batcher:
 
     def __init__(self, run_batch: Callable[[list[Any]], Any], size: int) -> None:
         self._run_batch, self._size = run_batch, size
-        self._waiting: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        # CPython's SimpleQueue can wait for ever on a timeout of a few microseconds.
+        self._waiting: queue.Queue[Any] = queue.Queue()
 
     def __call__(self, item: Any) -> Any:
         """Wait for the batch that takes this item, and return the item's own result."""
