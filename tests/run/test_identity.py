@@ -264,6 +264,38 @@ def test_scores_are_withdrawn_if_a_server_changes_its_checkpoint_in_the_run(cras
     ]
 
 
+def test_failures_are_withdrawn_if_a_servers_weights_turn_to_nan():
+    model = Checkpoint()
+
+    def spoiling(request):
+        model.shift += np.nan if model.queries == 14 else 0
+        return model(request)
+
+    with servers.pi05(spoiling) as url, pytest.raises(RigError, match="became another policy"):
+        served(url, starts=20, in_flight=1, stop_after=3)
+    assert not list(RunFolder("run").scored())
+
+
+@pytest.mark.parametrize(("shift", "scored"), [(0.0, 5), (0.3, 0)])
+def test_ctrl_c_keeps_the_latest_scores_only_if_they_are_the_policys(shift, scored, monkeypatch):
+    model, store = Checkpoint(), guard.GuardedFolder.store
+
+    def store_until_ctrl_c(self, records, is_end):
+        for record in records:
+            store(self, [record], is_end=is_end)
+            stored = len(list(self.read().rows()))
+            model.shift = shift if stored > 1 else 0.0
+            if stored == 5:
+                raise KeyboardInterrupt
+        return [record.row for record in records]
+
+    monkeypatch.setattr(guard.GuardedFolder, "store", store_until_ctrl_c)
+    with servers.pi05(model) as url, pytest.raises((RigError, KeyboardInterrupt)) as stop:
+        served(url, starts=20, in_flight=1)
+    assert stop.type is (RigError if shift else KeyboardInterrupt)
+    assert len(list(RunFolder("run").scored())) == scored
+
+
 BATCHED = {"chunk_size": 8, "max_batch_size": 4}
 LONGER = TINY | {"starts": 34, "max_seconds": 0.05, "name": "n"}
 

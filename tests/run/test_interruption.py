@@ -4,16 +4,25 @@ import random
 import resource
 import signal
 import subprocess
+import threading
 import time
 
+import numpy as np
 import pytest
 
 import libero_rig
+from libero_rig.run.folder import RunFolder
 from tests.command_line import argv
+from tests.policies import servers
 from tests.run.support import SMALL, all_gone, descendants, exported, policy, stored, wait_until
 
 LONG = SMALL | {"starts": 50}
 FIRST = SMALL | {"task": 0, "axis": "nominal", "starts": 1}
+
+
+def heed_ctrl_c():
+    # A shell that runs the tests in the background would have it ignored.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
 def start(out, name="unhurried", filters=LONG, workers=1, **popen):
@@ -33,8 +42,7 @@ def start(out, name="unhurried", filters=LONG, workers=1, **popen):
     ],
 )
 def test_a_signal_loses_no_stored_episode_and_leaves_no_process(tmp_path, number, status):
-    # A shell that runs the tests in the background would have Ctrl-C ignored.
-    run = start(tmp_path, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
+    run = start(tmp_path, preexec_fn=heed_ctrl_c)
     before, workers = wait_until(lambda: stored(tmp_path)), descendants(run.pid)
     run.send_signal(number)
     _, messages = run.communicate()
@@ -43,6 +51,34 @@ def test_a_signal_loses_no_stored_episode_and_leaves_no_process(tmp_path, number
     assert stored(tmp_path).items() >= before.items()
     # The dead run's lock is no obstacle.
     libero_rig.evaluate(policy("unhurried"), tmp_path, **FIRST)
+
+
+@pytest.mark.integration
+@pytest.mark.parametrize(("server", "status"), [("same", 130), ("other", 1), ("hung", 130)])
+def test_ctrl_c_checks_a_server_once_more_unless_it_is_pressed_again(tmp_path, server, status):
+    has_changed, is_over = threading.Event(), threading.Event()
+
+    def model(_):
+        if server == "hung" and has_changed.is_set():
+            is_over.wait()
+        time.sleep(0.02)
+        return np.full((10, 7), 0.5 if server == "other" and has_changed.is_set() else 0.1)
+
+    with servers.pi05(model) as url, contextlib.ExitStack() as stack:
+        stack.callback(is_over.set)
+        words = argv("run", "pi05", name="mine", server=url, out=tmp_path, workers=1, **LONG)
+        run = subprocess.Popen(words, stderr=subprocess.PIPE, text=True, preexec_fn=heed_ctrl_c)
+        stack.callback(run.kill)
+        before = wait_until(lambda: stored(tmp_path))
+        has_changed.set()
+        run.send_signal(signal.SIGINT)
+        if server == "hung":
+            assert any("Ctrl-C skips" in line for line in run.stderr)
+            run.send_signal(signal.SIGINT)
+        messages = run.stderr.read()
+        assert run.wait() == status and "Traceback" not in messages
+    scored = len(list(RunFolder(tmp_path).scored()))
+    assert scored == 0 if server == "other" else scored >= len(before)
 
 
 @pytest.mark.integration

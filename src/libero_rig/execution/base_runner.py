@@ -69,8 +69,14 @@ class BaseRunner(ABC):
         if to_do:
             tries = folder.tries(row.key for row in errors) if errors else {}
             earlier = {key: max((t.actions for t in tries[key]), key=len) for key in tries}
-            with progress(label, len(episodes), len(episodes) - len(to_do)) as advance:
-                self._play(guard, to_do, spec_for, rows, earlier, advance)
+            try:
+                with progress(label, len(episodes), len(episodes) - len(to_do)) as advance:
+                    self._play(guard, to_do, spec_for, rows, earlier, advance)
+            except KeyboardInterrupt as stop:
+                # With a number it is a scheduler's signal, which may have ended the server too.
+                if guard.may_have_changed and not stop.args:
+                    self._check_before_stopping(guard)
+                raise
         if any(row.scored for row in rows.values()):
             guard.require_confirmed()
         return [rows[key] for key in episodes]
@@ -88,6 +94,14 @@ class BaseRunner(ABC):
         self, episodes: Sequence[EpisodeKey], turn_for: TurnFor
     ) -> tuple[int, Iterator[list[Attempt]]]:
         """Return how many episodes are in flight at once, and their tries as they end."""
+
+    def _drop_tries(self) -> None:  # noqa: B027
+        """End the tries that are under way, if they would hold up a question to the policy."""
+
+    def _check_before_stopping(self, guard: GuardedFolder) -> None:
+        with status("Checking that the policy hasn't changed, which Ctrl-C skips"):
+            self._drop_tries()
+            guard.check_again()
 
     def _opened_for(self, episodes: Sequence[EpisodeKey]) -> GuardedFolder:
         if not self._guard:
@@ -128,6 +142,8 @@ class BaseRunner(ABC):
                 self.played.add(row.key)
             advance(finished)
             if left and 0 < stop_after <= len(streak):
+                if guard.may_have_changed and any(row.scored for row in streak):
+                    self._check_before_stopping(guard)
                 raise self._explained(
                     f"Stopped after {len(streak)} errors or flagged failures in a row.",
                     streak,

@@ -116,8 +116,15 @@ class Executor:
             for worker in idle:
                 worker.stop(gently=True)
         finally:
-            while self._slots:
-                self._slots.pop().worker.stop()
+            self.drop_work()
+
+    def drop_work(self) -> None:
+        """End every worker at once, and forget all that was asked for. New work starts others."""
+        while self._slots:
+            self._slots.pop().worker.stop()
+        for batch in self._batches:
+            batch.waiting.clear()
+            batch.running = 0
 
     def attempts(
         self,

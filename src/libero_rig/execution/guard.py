@@ -115,7 +115,7 @@ class GuardedFolder:
         self._queries += sum(row.queries for row in scored)
         self._had_error |= self._spec.is_served and len(scored) < len(rows)
         if (scored or is_end or not rows) and self._is_check_due(is_end):
-            self._check_again()
+            self.check_again()
         if is_end and self._put_off and self._first_rows:
             episodes, self._put_off = self._put_off, ()
             with suppress(PolicyError):
@@ -123,6 +123,34 @@ class GuardedFolder:
                     self._fingerprint, _ = self._asker.examine(episodes, {})
                     self._store_fingerprint()
         return rows
+
+    @property
+    def may_have_changed(self) -> bool:
+        """Whether a server has scores from after its last check."""
+        return self._spec.is_served and self._queries > 0
+
+    def check_again(self) -> None:
+        """Question the policy. If it has become another, withdraw its latest scores and raise."""
+        self._asked_at = time.time()
+        # A run that put its questions off has only its first episodes to go by.
+        rows = [] if self._fingerprint.answers else self._first_rows.values()
+        known = PolicyEvidence(self.read(), self._sessions[:1], rows).answers()
+        try:
+            has_changed = self._asker.answers_differ(known)
+        except PolicyError as error:
+            self._error = error if self._had_error else None
+            return
+        if has_changed:
+            cause = "The policy changed during the run, so this episode's score was withdrawn."
+            for session in self._sessions:
+                self._database.retract(session.id, self._confirmed_at, cause)
+            raise RigError(
+                f"{self._spec.name} became another policy during the run: it now gives other "
+                "actions for the same observations. The scores since it was last checked are "
+                "withdrawn. Bring the first one back and run again, or give another `out`."
+            )
+        self._confirmed_at, self._error = self._asked_at, None
+        self._queries, self._had_error = 0, False
 
     def require_confirmed(self) -> None:
         """Raise if the policy failed to answer when it had to show that it is the folder's."""
@@ -194,25 +222,3 @@ class GuardedFolder:
             return self._had_error or self._queries > END_QUERIES
         is_due = self._had_error or time.time() > self._confirmed_at + CHECK_EVERY_S
         return is_due and self._asker.is_free and time.time() > self._asked_at + AFTER_ERROR_S
-
-    def _check_again(self) -> None:
-        self._asked_at = time.time()
-        # A run that put its questions off has only its first episodes to go by.
-        rows = [] if self._fingerprint.answers else self._first_rows.values()
-        known = PolicyEvidence(self.read(), self._sessions[:1], rows).answers()
-        try:
-            has_changed = self._asker.answers_differ(known)
-        except PolicyError as error:
-            self._error = error if self._had_error else None
-            return
-        if has_changed:
-            cause = "The policy changed during the run, so this episode's score was withdrawn."
-            for session in self._sessions:
-                self._database.retract(session.id, self._confirmed_at, cause)
-            raise RigError(
-                f"{self._spec.name} became another policy during the run: it now gives other "
-                "actions for the same observations. The scores since it was last checked are "
-                "withdrawn. Bring the first one back and run again, or give another `out`."
-            )
-        self._confirmed_at, self._error = self._asked_at, None
-        self._queries, self._had_error = 0, False

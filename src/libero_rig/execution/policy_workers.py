@@ -50,6 +50,11 @@ class PolicyWorkers:
             _load(executor, Player.load, None, spec.name)
         return executor
 
+    def drop_work(self) -> None:
+        """Forget the work that is under way. A host of the policy stays up."""
+        if self._executor:
+            self._executor.drop_work()
+
     def cause_of(self, error: PolicyError) -> str:
         """Return an error's cause in one line. If a batched model's host died, it is that."""
         death = self._host.last_death() if self._host else ""

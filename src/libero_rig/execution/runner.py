@@ -103,6 +103,9 @@ class Runner(BaseRunner):
         )
         return executor.in_flight, tries
 
+    def _drop_tries(self) -> None:
+        self._workers.drop_work()
+
     def _ready_for(self, episodes: Sequence[EpisodeKey]) -> tuple[Executor, Callable[[Turn], Turn]]:
         """Return the executor for these episodes, and what fits a turn to its workers."""
         tasks = list(dict.fromkeys(key.task_id for key in episodes))
