@@ -29,6 +29,7 @@ from libero_rig.studies.diagnostics.control_rate import (
     travel_m,
 )
 from libero_rig.studies.diagnostics.first_action import SIGNIFICANCE, judge_dependence
+from libero_rig.studies.diagnostics.unscored import SweepDiagnosis
 from tests.command_line import command
 from tests.policies import servers
 from tests.studies.built import Blinkered, Dawdler, Privileged, by_sight, by_state
@@ -164,6 +165,15 @@ def test_latency_harms_only_a_policy_that_does_not_allow_for_it(witness, level):
 def test_noise_in_the_loop_is_told_apart_from_noise_in_the_report():
     harmful = first_harmful("controller-noise", witness=True)
     assert harmful == {"controller_noise": 5, "proprio_noise": None}
+
+
+@pytest.mark.parametrize(
+    ("successes", "level"), [([40, 40, 5, 5], 2), ([40, 5, 40, 5], 3), ([40, 5, 40, 40], None)]
+)
+def test_a_dip_at_one_level_is_not_where_harm_begins(successes, level):
+    rates = [TaskRates.from_counts(np.array([[won]]), np.array([[40]])) for won in successes]
+    found = SweepDiagnosis("mine", load_ladders(), {"actuation_latency": dict(enumerate(rates))})
+    assert found.first_harmful_level("actuation_latency") == level
 
 
 def test_each_rate_is_drawn_and_listed_at_its_own_level(in_process):

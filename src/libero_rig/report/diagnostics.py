@@ -244,7 +244,7 @@ def _sweep_reading(found: SweepDiagnosis, axis: str) -> str:
     name, own, level = AXIS_NAMES[axis], found.success[axis], found.first_harmful_level(axis)
     if level is None:
         return (
-            f"{name}: no loss is shown up to {_size(found, axis, max(own))}, where success "
+            f"{name}: no loss is shown at {_size(found, axis, max(own))}, where success "
             f"changes by {points(found.change(axis, max(own)))} points."
         )
     return (

@@ -1,6 +1,7 @@
 """Two faults that run like any other, and never enter the score."""
 
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any
 
 from libero_rig.analysis import Estimate, difference
@@ -21,8 +22,12 @@ class SweepDiagnosis(Diagnosis):
         return difference(self.success[axis][level], self.success[axis][0])
 
     def first_harmful_level(self, axis: str) -> int | None:
-        """Return the mildest level that is shown to cost success, if any is."""
-        return next((n for n in self.success[axis] if self.change(axis, n).high < 0), None)
+        """Return the mildest level that is shown to cost success, as every harsher one is.
+
+        Testing down from the harshest gives five levels no more false alarms than one.
+        """
+        levels = reversed(self.success[axis])
+        return min(takewhile(lambda n: self.change(axis, n).high < 0, levels), default=None)
 
     @property
     def findings(self) -> dict[str, Any]:
