@@ -12,6 +12,7 @@ from libero_rig import InputError, RigError
 from libero_rig.faults import FAULTS
 from libero_rig.learning.collect import DemoRecipe
 from libero_rig.learning.demos import replay
+from libero_rig.learning.layout import demo_files
 from libero_rig.learning.recordings import find_recordings
 from libero_rig.learning.redrawing import changes_motion, redraw
 from libero_rig.tasks.catalog import task_record
@@ -124,6 +125,12 @@ def test_a_download_is_read_as_it_unpacks(collected, tmp_path):
     out = tmp_path / "out"
     command("collect", out=out, replay=download, tries=1, image_size=16, every=50, workers=1)
     assert sorted(path.parent.name for path in out.rglob("*.hdf5")) == ["libero_90", TASK[0]]
+
+
+def test_a_folders_files_are_found_under_either_suffix_in_any_case(tmp_path):
+    for name in ("a.hdf5", "b.h5", "c.HDF5", "d.json", ".e.h5"):
+        (tmp_path / name).touch()
+    assert [file.stem for file in demo_files([tmp_path])] == ["a", "b", "c"]
 
 
 def test_a_file_of_no_known_task_is_named(collected, tmp_path):

@@ -408,6 +408,14 @@ def test_replay_makes_a_gif_beside_its_twin_and_an_mp4(small_run, tmp_path):
         command("replay", small_run, **episode, start=9, out=tmp_path / "none.mp4")
 
 
+def test_replay_takes_each_value_of_a_repeated_filter(small_run, tmp_path):
+    either = {"task": [0, 9], "axis": ["nominal", "base_pose"], "level": [0, 3], "start": 0}
+    command("replay", small_run, **either, suite="libero_object", size=16, workers=1, out=tmp_path)
+    assert len(list(tmp_path.glob("*.mp4"))) == 2
+    with pytest.raises(InputError, match="doesn't hold task 8 or 9"):
+        command("replay", small_run, task=[8, 9], out=tmp_path / "none.mp4")
+
+
 def test_a_caption_gives_the_fault_with_its_signed_size():
     keys = [("nominal", 0, 0), ("table_height", 3, 0), ("table_height", 3, 1), ("base_pose", 2, 0)]
     assert [title_of(Manifest().spec(EpisodeKey("libero_goal", 0, *key))) for key in keys] == [

@@ -45,6 +45,11 @@ def _filter(flag: str, metavar: str, parser: Callable[[str], Any], help: str) ->
     return episodes_option(flag, metavar=metavar, parser=parser, help=f"{help} Repeatable.")
 
 
+def axis_option(help: str) -> Any:
+    """Return the `--axis` filter, with a command's own words for what it takes."""
+    return _filter("--axis", "NAME", _one_name, help)
+
+
 def max_replays_option(default: int) -> Any:
     """Return the option that bounds the search for causes that an older run didn't store."""
     return Option(
@@ -80,12 +85,7 @@ Tasks = Annotated[
 ]
 Axes = Annotated[
     list[str] | None,
-    _filter(
-        "--axis",
-        "NAME",
-        _one_name,
-        "Only this kind of fault, or nominal for none. `libero-rig faults` lists them.",
-    ),
+    axis_option("Only this kind of fault, or nominal for none. `libero-rig faults` lists them."),
 ]
 Levels = Annotated[
     list[int] | None, _filter("--level", "N", _one_number, "Only this severity, from 1 to 5.")

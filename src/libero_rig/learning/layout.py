@@ -31,7 +31,8 @@ def demo_files(paths: Sequence[Path]) -> list[Path]:
     files: list[Path] = []
     for path in paths:
         # Unlike `Path.rglob`, this follows links to folders, and keeps out of hidden ones.
-        names = glob.glob("**/*.hdf5", root_dir=path, recursive=True)  # noqa: PTH207
+        names = glob.glob("**/*", root_dir=path, recursive=True)  # noqa: PTH207
+        names = [name for name in names if name.lower().endswith((".hdf5", ".h5"))]
         found = sorted(path / name for name in names) if path.is_dir() else [path]
         if not (found and path.exists()):
             raise InputError(f"There are no demonstrations at {path}. Give .hdf5 files or folders.")

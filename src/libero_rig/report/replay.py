@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -42,31 +42,32 @@ class Shown(NamedTuple):
     doubts: dict[EpisodeKey, str]
 
 
-def choose_episodes(folder: RunFolder, count: int, **where: str | int | None) -> list[Row]:
+def choose_episodes(folder: RunFolder, count: int, **where: Any) -> list[Row]:
     """Choose up to `count` episodes that match: failures first, and those under milder faults.
 
-    A `variant` may be the name of a rig.
+    Each field has one value or a list of them, and a `variant` may be the name of a rig.
     """
-    given = {field: value for field, value in where.items() if value is not None}
+    given = {f: v if isinstance(v, list) else [v] for f, v in where.items() if v is not None}
     require_count("count", count)
-    if "suite" in given:
-        suite_named(given["suite"])
-    if "axis" in given:
-        require_name("axis", given["axis"], (NOMINAL, TOGETHER, *known_faults()))
-    if "failure" in given:
-        require_name("cause of failure", given["failure"], CAUSES)
-    allowed = {field: {value} for field, value in given.items()}
+    for suite in given.get("suite", ()):
+        suite_named(suite)
+    for axis in given.get("axis", ()):
+        require_name("axis", axis, (NOMINAL, TOGETHER, *known_faults()))
+    for failure in given.get("failure", ()):
+        require_name("cause of failure", failure, CAUSES)
+    allowed = {field: set(values) for field, values in given.items()}
     if "variant" in given:
         allowed["variant"] |= {
             name
             for name in folder.variants()
-            if (rig := Condition(variant=name)).kind == "rig" and rig.rig_name == given["variant"]
+            if (rig := Condition(variant=name)).kind == "rig" and rig.rig_name in given["variant"]
         }
     rows = map(Replays(folder).explained, folder.rows())
     fitting = (row for row in rows if all(getattr(row, f) in allowed[f] for f in allowed))
     chosen = heapq.nsmallest(count, fitting, key=_worth_showing)
     if not chosen:
-        wanted = ", ".join(f"{field} {value}" for field, value in given.items()) or "any episode"
+        named = (f"{field} {' or '.join(map(str, values))}" for field, values in given.items())
+        wanted = ", ".join(named) or "any episode"
         raise InputError(f"{folder.path} doesn't hold {wanted}. `export` lists what it holds.")
     return [row for row in chosen if row.scored] or chosen[:1]
 

@@ -25,21 +25,16 @@ def replay(
             "or a folder for many videos and their sheet.",
         ),
     ],
-    suite: Annotated[str | None, episodes_option(metavar="NAME", help="Only this suite.")] = None,
-    task: Annotated[
-        int | None, episodes_option(metavar="N", help="Only this task, from 0.")
-    ] = None,
-    axis: Annotated[
-        str | None,
-        episodes_option(
-            metavar="NAME",
-            help="Only this kind of fault, nominal for none, or together for all the faults of a "
-            "rig file.",
+    suites: options.Suites = None,
+    tasks: options.Tasks = None,
+    axes: Annotated[
+        list[str] | None,
+        options.axis_option(
+            "Only this kind of fault, nominal for none, or together for all the faults of a rig "
+            "file."
         ),
     ] = None,
-    level: Annotated[
-        int | None, episodes_option(metavar="N", help="Only this severity, from 1 to 5.")
-    ] = None,
+    levels: options.Levels = None,
     start: Annotated[
         int | None, episodes_option(metavar="N", help="Only this initial state, from 0.")
     ] = None,
@@ -100,7 +95,7 @@ def replay(
     if is_one and count not in (None, 1):
         raise InputError(f"{out} can hold one episode. With `count`, name a folder or a .jpg.")
     require_writable(target := out if suffix else out / "sheet.jpg")
-    where = {"suite": suite, "task": task, "axis": axis, "level": level, "start": start}
+    where = {"suite": suites, "task": tasks, "axis": axes, "level": levels, "start": start}
     count = count if count is not None else 1 if is_one else EPISODES_SHOWN
     rows = shows.choose_episodes(
         RunFolder(folder), count, variant=variant, failure=failure, **where
