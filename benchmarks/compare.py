@@ -57,8 +57,9 @@ def time_episode(sides, episode, actions, read_every):
     seconds = Counter()
     for side in sides:
         side.submit(begin, *episode).result()
-    for first in range(0, len(actions), STEPS_A_TURN):
-        for side in sides:
+    for number, first in enumerate(range(0, len(actions), STEPS_A_TURN)):
+        # The side that goes first may have to read a texture from the disk.
+        for side in sides[:: (-1) ** number]:
             turn = side.submit(take_turn, actions[first : first + STEPS_A_TURN], read_every)
             seconds[side] += turn.result()[0 if read_every else 1]
     return [1000 * seconds[side] / len(actions[:: read_every or 1]) for side in sides]
