@@ -72,9 +72,12 @@ def above_the_plate():
     return rig, press
 
 
-def edited(rig, edit):
+def edited(rig, edit, *, hides=True):
     rig = copy.deepcopy(rig)
     edit(rig.model, rig.data)
+    if not hides:
+        # MuJoCo ignores this margin unless a flag is set, but it makes each box hold the scene.
+        rig.model.opt.o_margin = 10
     return rig
 
 
@@ -98,9 +101,7 @@ def test_the_header_has_mujocos_layout(above_the_plate):
 @pytest.mark.parametrize("edit", [*EDITS, longer_pads, fatter_links])
 def test_hiding_far_bodies_changes_no_bit_and_leaves_the_model_as_it_was(above_the_plate, edit):
     rig, press = above_the_plate
-    hiding, plain = edited(rig, edit), edited(rig, edit)
-    # MuJoCo ignores this margin unless a flag is set, but it makes every box hold the whole scene.
-    plain.model.opt.o_margin = 10
+    hiding, plain = edited(rig, edit), edited(rig, edit, hides=False)
     before = model_bytes(hiding.model)
     for _ in range(STEPS):
         assert all(one.advance(press, absolute=True, substeps=25) for one in (hiding, plain))
@@ -109,10 +110,46 @@ def test_hiding_far_bodies_changes_no_bit_and_leaves_the_model_as_it_was(above_t
     assert np.array_equal(hiding.data.qfrc_applied, edited(rig, edit).data.qfrc_applied)
 
 
+def swapped_axes(model, _):
+    model.mesh_vert[:] = model.mesh_vert[:, ::-1].copy()
+
+
+def turned_geoms(model, _):
+    model.geom_sameframe[:] = 0
+    model.geom_quat[:] = Rotation.random(model.ngeom, 0).as_quat()
+
+
+def outline(model, geom):
+    """Points of a mesh, or of a cylinder's two rims, in its own frame."""
+    if model.geom_type[geom] == mujoco.mjtGeom.mjGEOM_MESH:
+        mesh = model.mesh(model.geom_dataid[geom])
+        return model.mesh_vert[mesh.vertadr[0] :][: mesh.vertnum[0]]
+    angles = np.arange(32) * np.pi / 16
+    rim = np.c_[np.cos(angles), np.sin(angles), np.ones(32)] * model.geom_size[geom, [0, 0, 1]]
+    return np.r_[rim, -rim]
+
+
+@pytest.mark.parametrize("edit", [lambda *_: None, fatter_links, swapped_axes, turned_geoms])
+def test_boxes_hold_their_meshes_and_cylinders_after_an_edit_between_steps(above_the_plate, edit):
+    rig, press = above_the_plate
+    rig = copy.deepcopy(rig)
+    model, data, kinds = rig.model, rig.data, mujoco.mjtGeom
+    rig.advance(press, absolute=True, substeps=1)
+    edit(model, data)
+    rig.advance(press, absolute=True, substeps=1)
+    for kind in (kinds.mjGEOM_MESH, kinds.mjGEOM_CYLINDER):
+        assert kind in model.geom_type
+        for geom in np.flatnonzero(model.geom_type == kind):
+            body, box = data.body(model.geom_bodyid[geom]), rig.buffers.near.geom_boxes[geom]
+            points = outline(model, geom) @ data.geom_xmat[geom].reshape(3, 3).T
+            in_body = (points + data.geom_xpos[geom] - body.xpos) @ body.xmat.reshape(3, 3)
+            assert (np.abs(in_body - box[:3]) <= box[3:] + 1e-9).all()
+
+
 @pytest.mark.parametrize("edit", EDITS)
 def test_a_step_gives_what_as_many_whole_substeps_give(above_the_plate, edit):
     rig, press = above_the_plate
-    quick, whole = edited(rig, edit), edited(rig, edit)
+    quick, whole = edited(rig, edit), edited(rig, edit, hides=False)
     for _ in range(STEPS // 2):
         quick.advance(press, absolute=True, substeps=25)
         for _ in range(25):

@@ -14,9 +14,15 @@ from libero_rig.sim import algebra as la
 from libero_rig.sim import engine as mj
 from libero_rig.sim.engine import Engine
 
-PLANE, BOX, MESH = (int(getattr(mujoco.mjtGeom, f"mjGEOM_{n}")) for n in ("PLANE", "BOX", "MESH"))
+PLANE, CYLINDER, BOX, MESH = (
+    int(getattr(mujoco.mjtGeom, f"mjGEOM_{name}")) for name in ("PLANE", "CYLINDER", "BOX", "MESH")
+)
 # Stands for no end, and still leaves the face of a plane exact to 1e-7 m.
 FAR_M = 1e8
+# A geom's axes in its body's frame are worked out from both their poses, and vary by less.
+ROUNDING = 1e-12
+# A mesh's lowest and highest corners, with the vertices and the axes that it was fitted to.
+MESH_FIT = np.dtype([("corners", "f8", 6), ("checksum", "i8"), ("axes", "f8", 9)])
 
 # One body's origin and axes, in the frame of another.
 Pose = tuple[la.Triple, la.Matrix]
@@ -37,13 +43,15 @@ class Shapes(NamedTuple):
     mesh_vertadr: np.ndarray
     mesh_vertnum: np.ndarray
     mesh_vert: np.ndarray
-    mesh_graphadr: np.ndarray
-    mesh_graph: np.ndarray
+    # Not the model's own names: the bits of `mesh_vert`, and a `MESH_FIT` for each geom.
+    mesh_words: np.ndarray
+    mesh_fits: np.ndarray
 
 
 def shapes_of(model: mujoco.MjModel) -> Shapes:
     """Return views of a model's shapes."""
-    return Shapes(**mj.arrays_of(model, Shapes))
+    words, fits = model.mesh_vert.reshape(-1).view("i4"), np.zeros(model.ngeom, MESH_FIT)
+    return Shapes(**mj.arrays_of(model, Shapes), mesh_words=words, mesh_fits=fits)
 
 
 @inline_kernel
@@ -125,28 +133,51 @@ def _corners(shapes: Shapes, geom: int, axes: la.Matrix) -> tuple[la.Triple, la.
     kind = shapes.geom_type[geom]
     half, centre = la.triple(shapes.geom_size[geom], 0), (0.0, 0.0, 0.0)
     if kind == MESH:
-        return _mesh_corners(shapes, shapes.geom_dataid[geom], axes)
+        return _mesh_corners(shapes, geom, axes)
     if kind == PLANE:
         half, centre = (FAR_M, FAR_M, FAR_M), la.transform(axes, (0.0, 0.0, -FAR_M))
+    elif kind == CYLINDER:
+        half = (half[0], half[0], half[1])
     elif kind != BOX:
-        # A sphere, capsule, ellipsoid or cylinder reaches no further than the sum of its sizes.
+        # A sphere, capsule or ellipsoid reaches no further than the sum of its sizes.
         half = (sum(half), sum(half), sum(half))
     return la.subtract(centre, _spread(axes, half)), la.add(centre, _spread(axes, half))
 
 
 @inline_kernel
-def _mesh_corners(shapes: Shapes, mesh: int, axes: la.Matrix) -> tuple[la.Triple, la.Triple]:
-    """A mesh's graph, if it has one, counts its hull's vertices and later lists them."""
-    low, high = (FAR_M, FAR_M, FAR_M), (-FAR_M, -FAR_M, -FAR_M)
-    graph = shapes.mesh_graphadr[mesh]
-    count = shapes.mesh_vertnum[mesh] if graph < 0 else shapes.mesh_graph[graph]
-    for index in range(count):
-        vertex = index if graph < 0 else shapes.mesh_graph[graph + 2 + count + index]
-        point = la.transform(
-            axes, la.triple(shapes.mesh_vert[shapes.mesh_vertadr[mesh] + vertex], 0)
-        )
-        low, high = _least(low, point), _most(high, point)
-    return low, high
+def _mesh_corners(shapes: Shapes, geom: int, axes: la.Matrix) -> tuple[la.Triple, la.Triple]:
+    """A mesh has up to thousands of vertices, so it is fitted again only after an edit."""
+    kept, mesh = shapes.mesh_fits[geom], shapes.geom_dataid[geom]
+    first, count = shapes.mesh_vertadr[mesh], shapes.mesh_vertnum[mesh]
+    checksum = _checksum(shapes.mesh_words[3 * first : 3 * (first + count)])
+    if checksum != kept.checksum or not _is_turned_alike(axes, la.matrix(kept.axes)):
+        low, high = (FAR_M, FAR_M, FAR_M), (-FAR_M, -FAR_M, -FAR_M)
+        for vertex in range(first, first + count):
+            point = la.transform(axes, la.triple(shapes.mesh_vert[vertex], 0))
+            low, high = _least(low, point), _most(high, point)
+        la.put(kept.corners, 0, low)
+        la.put(kept.corners, 3, high)
+        kept.checksum = checksum
+        for row in range(3):
+            la.put(kept.axes, 3 * row, axes[row])
+    return la.triple(kept.corners, 0), la.triple(kept.corners, 3)
+
+
+@inline_kernel
+def _checksum(words: np.ndarray) -> int:
+    total = 0
+    for index in range(len(words)):
+        total += words[index] * np.int32(index + 1)
+    return total
+
+
+@inline_kernel
+def _is_turned_alike(a: la.Matrix, b: la.Matrix) -> bool:
+    squares = 0.0
+    for row in range(3):
+        change = la.subtract(a[row], b[row])
+        squares += la.dot(change, change)
+    return squares < ROUNDING**2
 
 
 @inline_kernel

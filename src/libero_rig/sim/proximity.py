@@ -2,7 +2,7 @@
 
 Each geom and each body has a box in the body's frame. Two bodies whose boxes are a gap apart need
 no test until, between them, they have travelled that far. MuJoCo tests the rest, so it finds the
-same contacts in the same order. All is measured anew in each step, and so follows any edit.
+same contacts in the same order. Each step looks at the model anew, and so follows any edit.
 """
 
 import math
@@ -52,7 +52,7 @@ class Proximity(NamedTuple):
 
 
 def make_proximity(model: mujoco.MjModel) -> Proximity:
-    """Return the arrays for a model, which `begin` fills."""
+    """Return the arrays for a model, which `step1` fills."""
     return Proximity(
         shapes=boxes.shapes_of(model),
         **mj.arrays_of(model, Proximity),
@@ -63,7 +63,34 @@ def make_proximity(model: mujoco.MjModel) -> Proximity:
 
 
 @inline_kernel
-def begin(engine: Engine, near: Proximity) -> None:
+def step1(engine: Engine, near: Proximity, begins_step: bool) -> None:
+    """Run mj_step1 on the whole scene, but test only the pairs that may touch."""
+    mj.kinematics(engine.model, engine.data)
+    if begins_step:
+        _measure(engine, near)
+    own_bvactive = _hide_far_bodies(engine, near)
+    mj.step1(engine.model, engine.data)
+    _reveal_bodies(engine, near, own_bvactive)
+
+
+@inline_kernel
+def find_contacts(engine: Engine, near: Proximity) -> None:
+    """Do what mj_kinematics and mj_collision do, but place only the geoms that may touch."""
+    header = engine.header[0]
+    # Both stages then pass over the later geoms. The broad phase only picks its axes by them.
+    header.ngeom = min(near.shapes.body_geomnum[0] + 1, len(near.geom_boxes))
+    mj.kinematics(engine.model, engine.data)
+    own_bvactive = _hide_far_bodies(engine, near)
+    for index in range(len(near.bodies)):
+        if near.body_weldid[index] and near.body_contype[index] | near.body_conaffinity[index]:
+            boxes.place_geoms(engine, near.shapes, index)
+    mj.collision(engine.model, engine.data)
+    _reveal_bodies(engine, near, own_bvactive)
+    header.ngeom = len(near.geom_boxes)
+
+
+@inline_kernel
+def _measure(engine: Engine, near: Proximity) -> None:
     """Measure the bodies as they now are, and forget every gap."""
     for index in range(len(near.bodies)):
         body = near.bodies[index]
@@ -77,12 +104,8 @@ def begin(engine: Engine, near: Proximity) -> None:
 
 
 @inline_kernel
-def find_contacts(engine: Engine, near: Proximity) -> None:
-    """Do what mj_kinematics and mj_collision do, but place only the geoms that may touch."""
-    header = engine.header[0]
-    # Both stages then pass over the later geoms. The broad phase only picks its axes by them.
-    header.ngeom = min(near.shapes.body_geomnum[0] + 1, len(near.geom_boxes))
-    mj.kinematics(engine.model, engine.data)
+def _hide_far_bodies(engine: Engine, near: Proximity) -> int:
+    """Leave the model only the pairs that may touch, and return its `bvactive`."""
     for index in range(len(near.bodies)):
         body = near.bodies[index]
         body.own_type, body.own_affinity = near.body_contype[index], near.body_conaffinity[index]
@@ -90,16 +113,18 @@ def find_contacts(engine: Engine, near: Proximity) -> None:
         if near.body_weldid[index]:
             _add_travel(body, engine.xpos[index], engine.xmat[index])
     _pair_near_bodies(engine, near)
-    for index in range(len(near.bodies)):
-        if near.body_weldid[index] and near.body_contype[index] | near.body_conaffinity[index]:
-            boxes.place_geoms(engine, near.shapes, index)
     # Marking the boxes that were tested is for a viewer, and clears 29 KB each time.
+    header = engine.header[0]
     own_bvactive, header.bvactive = header.bvactive, 0
-    mj.collision(engine.model, engine.data)
+    return int(own_bvactive)
+
+
+@inline_kernel
+def _reveal_bodies(engine: Engine, near: Proximity, own_bvactive: int) -> None:
+    engine.header[0].bvactive = own_bvactive
     for index in range(len(near.bodies)):
         body = near.bodies[index]
         near.body_contype[index], near.body_conaffinity[index] = body.own_type, body.own_affinity
-    header.ngeom, header.bvactive = len(near.geom_boxes), own_bvactive
 
 
 @inline_kernel

@@ -65,8 +65,9 @@ def advance(
     """Run one command, and return whether the simulation stayed sound.
 
     `feedback_errors` has a row of six for each substep, or none. With no substeps, this samples
-    the state as it stands, as stock does on loading a start. The inner substeps leave out trees at
-    rest if `holds`, and their degrees of freedom too if `narrows`.
+    the state as it stands, as stock does on loading a start. With `holds`, pairs that can't touch
+    are not tested, and the inner substeps leave out trees at rest. With `narrows` they leave out
+    those trees' degrees of freedom too.
     """
     leave_python()
     engine, arm, memory, rest = buffers.engine, buffers.arm[0], buffers.memory[0], buffers.rest
@@ -76,15 +77,16 @@ def advance(
     for substep in range(substeps):
         is_holding = holds and 0 < substep < substeps - 1
         if is_holding:
-            if substep == 1:
-                proximity.begin(engine, buffers.near)
             has_released = _find_moving_contacts(engine, buffers.near, rest)
             if narrows and (has_released or substep == 1):
                 narrowing.narrow(engine, buffers.narrowed, rest)
             _scale_friction(engine, buffers.is_fingertip, fingertip_friction)
             _finish_step1(engine.model, engine.data)
         else:
-            mj.step1(engine.model, engine.data)
+            if holds:
+                proximity.step1(engine, buffers.near, substep == 0)
+            else:
+                mj.step1(engine.model, engine.data)
             if _scale_friction(engine, buffers.is_fingertip, fingertip_friction):
                 mj.makeConstraint(engine.model, engine.data)
                 mj.referenceConstraint(engine.model, engine.data)
