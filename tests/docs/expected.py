@@ -95,7 +95,7 @@ def report(printed, sources, html, figures, **_):
 
 
 @after
-def replay(_printed, out, size, twin, axis, count, **_):
+def replay(_printed, out, size, twin, axes, count, **_):
     if count:
         sheet = Path(out) if Path(out).suffix else Path(out, "sheet.jpg")
         assert np.asarray(Image.open(sheet)).std() > 10
@@ -106,7 +106,7 @@ def replay(_printed, out, size, twin, axis, count, **_):
     width, height = next(video)["size"]
     frames = [np.frombuffer(frame, np.uint8) for frame in video]
     # Two cameras for each episode. A nominal one, which may be chosen, is its own twin.
-    assert width == 2 * (1 + bool(twin and axis)) * size and height > size
+    assert width == 2 * (1 + bool(twin and axes)) * size and height > size
     assert len(frames) > 1 and all(frame.std() > 10 for frame in frames)
 
 
