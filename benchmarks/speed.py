@@ -21,7 +21,12 @@ from libero_rig.suites import CAMERAS, SUITES, Suite
 from tests.stock import IDLE, Stock, episode_of, play_scripted, stock_with_cameras, wander
 
 STEPS, QUERY_EVERY = 220, 8
-CORES = {1: "on one core", 2: "with a second core, which stock isn't given"}
+CORES = [(1, "on one core"), (2, "with a second core, which stock isn't given")]
+EVERY_STEP = {
+    f"Episode with frames at every step, `{loop}`, {where}": (loop, cores)
+    for cores, where in CORES[: len(ALL_CORES)]
+    for loop in LOOPS
+}
 # What is timed, our figure's name and its baseline's.
 COMPARISONS = [
     ("Step, no cameras", "our steps", "stock steps", STEPS),
@@ -31,6 +36,7 @@ COMPARISONS = [
     ("Episode, against the stock loop", "our episode", "stock episode", 1),
     ("Episode, against tuned stock", "our episode", "tuned episode", 1),
     ("Episode, against stock with no cameras", "our episode", "blind episode", 1),
+    *((label, label, "stock episode", 1) for label in EVERY_STEP),
 ]
 
 
@@ -107,6 +113,11 @@ def time_blind_stock(clock, suite, task, start, actions):
     clock["blind episode"] = clock["blind reset"] + clock["stock steps"]
 
 
+def time_our_loops(clock, *episode):
+    for label, (loop, cores) in EVERY_STEP.items():
+        (clock[label],) = seconds_through(loop, cores, [episode])
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tasks", type=int, default=1, help="tasks from each suite")
@@ -115,18 +126,13 @@ def main():
     episodes, clocks = episodes_of(arguments.seed, arguments.tasks), []
     for suite, task, start, actions in episodes:
         clocks.append(clock := Clock())
-        for timer in (time_ours, time_blind_stock, time_tuned_stock, time_stock_loop):
+        # Our episodes stand on either side of the stock loop's, since a machine's speed drifts.
+        timers = time_blind_stock, time_tuned_stock, time_ours, time_stock_loop, time_our_loops
+        for timer in timers:
             timer(clock, suite, task, start, actions)
         print(f"{suite} {task}: {clock['our episode']:.2f} s to {clock['stock episode']:.1f} s")
-    comparisons = list(COMPARISONS)
-    for cores, where in list(CORES.items())[: len(ALL_CORES)]:
-        for loop in LOOPS:
-            label = f"Episode with frames at every step, `{loop}`, {where}"
-            comparisons.append((label, label, "stock episode", 1))
-            for clock, seconds in zip(clocks, seconds_through(loop, cores, episodes), strict=True):
-                clock[label] = seconds
     print("\n| | libero-rig | Baseline | Ratio | Range over tasks |\n|---|---|---|---|---|")
-    for label, ours, theirs, count in comparisons:
+    for label, ours, theirs, count in COMPARISONS:
         times_ms = np.array([[clock[ours], clock[theirs]] for clock in clocks]) * 1000 / count
         (our_ms, their_ms), ratios = times_ms.mean(axis=0), times_ms[:, 1] / times_ms[:, 0]
         print(
