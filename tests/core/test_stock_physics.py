@@ -1,6 +1,8 @@
 """The same actions give stock LIBERO's states, observations and verdicts."""
 
+import gc
 import json
+import weakref
 from functools import lru_cache
 
 import mujoco
@@ -170,6 +172,18 @@ class TestAgainstStock:
             episode.rig.model.body_quat, stock.env.sim.model.body_quat, atol=1e-15
         )
         assert episode.observe()["instruction"] == stock.task.instruction
+
+
+@pytest.mark.integration
+def test_a_dropped_stock_environment_is_freed_before_the_next_is_built():
+    gc.disable()
+    try:
+        dropped = weakref.ref(Stock("libero_spatial", 2).env.env)
+        assert dropped() is not None
+        Stock("libero_spatial", 2)
+        assert dropped() is None
+    finally:
+        gc.enable()
 
 
 def test_the_human_demonstration_first_succeeds_at_step_82(outside_data):

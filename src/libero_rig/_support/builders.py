@@ -20,7 +20,7 @@ from libero_rig._support.progress import status
 from libero_rig._support.text import one_line
 from libero_rig.errors import RigError
 
-# Each holds a whole compiled scene, up to 1.5 GB with MuJoCo's own asset cache.
+# Each holds a whole compiled scene, up to 2 GB with MuJoCo's own asset cache.
 MAX_BUILDERS = 4
 # The exit status of a builder whose last line is already a message for the user.
 EXPLAINED_STATUS = 78

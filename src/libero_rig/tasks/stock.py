@@ -6,6 +6,7 @@ and benchmarks, and never runs in a user's process.
 
 import ast
 import contextlib
+import gc
 import importlib
 import logging
 import math
@@ -150,6 +151,8 @@ class StockTask:
 
     def make_env(self, *, cameras: bool = False, **options: Any) -> Any:
         """Return LIBERO's `OffScreenRenderEnv`, or without `cameras` one with no GL context."""
+        # A dropped one holds 200 MB or more in a cycle, which Python would free many tasks later.
+        gc.collect()
         options = {"bddl_file_name": str(self.task_file), "hard_reset": False} | options
         if cameras:
             return self._libero.envs.OffScreenRenderEnv(**options)
