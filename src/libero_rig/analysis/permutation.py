@@ -22,7 +22,8 @@ def sign_flip_p(differences: np.ndarray, seed: int = 0) -> np.ndarray:
     """
     differences = differences[differences.any(1)]
     signs = _signs(len(differences), seed)
-    hits = (np.abs(signs @ differences) >= np.abs(differences.sum(0)) - TIE).sum(0)
+    sums = differences.T @ signs.T
+    hits = (np.abs(sums, out=sums) >= np.abs(differences.sum(0))[:, None] - TIE).sum(1)
     return hits / len(signs) if len(signs) < SHUFFLES else _monte_carlo_p(hits)
 
 
@@ -111,8 +112,9 @@ def falling_p(scores: np.ndarray, seed: int = 0) -> float:
     """Return the one-sided p that rank scores by `[block, level]` fall, by shuffling each block."""
     rising = rank_scores(np.arange(scores.shape[1], dtype=float))
     by_order = scores @ np.array(list(itertools.permutations(rising))).T
-    picks = np.random.default_rng(seed).integers(by_order.shape[1], size=(len(scores), SHUFFLES))
-    totals = np.take_along_axis(by_order, picks, 1).sum(0)
+    totals = np.zeros(SHUFFLES)
+    for values, picks in zip(by_order, _picks(*by_order.shape, seed), strict=True):
+        totals += values.take(picks)
     return float(_monte_carlo_p((totals <= (scores @ rising).sum() + TIE).sum()))
 
 
@@ -120,12 +122,12 @@ def two_sample_p(first: np.ndarray, second: np.ndarray, seed: int = 0) -> float:
     """Return the two-sided p for a difference of means, from shuffles of Welch's statistic."""
 
     def welch(values: np.ndarray) -> np.ndarray:
-        a, b = values[..., : len(first)], values[..., len(first) :]
-        variance = a.var(-1, ddof=1) / len(first) + b.var(-1, ddof=1) / len(second)
-        return np.abs(a.mean(-1) - b.mean(-1)) / np.sqrt(variance + TIE)
+        a, b = values[: len(first)], values[len(first) :]
+        variance = a.var(0, ddof=1) / len(first) + b.var(0, ddof=1) / len(second)
+        return np.abs(a.mean(0) - b.mean(0)) / np.sqrt(variance + TIE)
 
     values = np.concatenate([first, second])
-    shuffled = np.random.default_rng(seed).permuted(np.tile(values, (SHUFFLES, 1)), axis=1)
+    shuffled = values.take(_shuffles(len(values), seed))
     return float(_monte_carlo_p((welch(shuffled) >= welch(values) * (1 - 1e-9) - 1e-9).sum()))
 
 
@@ -178,3 +180,17 @@ def _orders(size: int, block: int, seed: int) -> np.ndarray:
     """One block's shuffles, by `[place, shuffle]`. Every policy's test takes the same ones."""
     in_order = np.tile(np.arange(size, dtype=np.uint8)[:, None], SHUFFLES)
     return np.random.default_rng([seed, block]).permuted(in_order, axis=0)
+
+
+@lru_cache(maxsize=2)
+def _picks(blocks: int, orders: int, seed: int) -> np.ndarray:
+    """Return which order each shuffle gives each block, by `[block, shuffle]`."""
+    picks = np.random.default_rng(seed).integers(orders, size=(blocks, SHUFFLES))
+    return picks.astype(np.min_scalar_type(orders))
+
+
+@lru_cache(maxsize=2)
+def _shuffles(count: int, seed: int) -> np.ndarray:
+    """Return orders of so many values, by `[place, shuffle]`."""
+    places = np.tile(np.arange(count), (SHUFFLES, 1))
+    return np.random.default_rng(seed).permuted(places, axis=1).T.copy()
